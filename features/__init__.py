@@ -1,0 +1,5 @@
+"""Files to vectors: decoding, backbones, shards and the cache."""
+
+from features.cache import FeatureCache
+
+__all__ = ["FeatureCache"]

@@ -1,0 +1,1 @@
+"""A batch of frames to a batch of vectors, whichever runtime runs it."""

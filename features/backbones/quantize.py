@@ -1,0 +1,56 @@
+"""Static int8 quantisation. The quantised network stays with the cache, so later videos match."""
+
+import logging
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnxruntime import quantization
+
+from features.backbones.files import BackboneFiles
+from features.backbones.onnx_runtime import INPUT, load_network
+from features.errors import UserError
+from features.storage import PARTIAL_SUFFIX, write_file
+
+MIN_COSINE = 0.97
+
+
+class Frames(quantization.CalibrationDataReader):
+    def __init__(self, frames: Sequence[np.ndarray]) -> None:
+        self._inputs = ({INPUT: frame[None]} for frame in frames)
+
+    def get_next(self) -> dict[str, np.ndarray] | None:
+        return next(self._inputs, None)
+
+
+def quantize(files: BackboneFiles, frames: Sequence[np.ndarray]) -> None:
+    exact = files.onnx("fp32")
+    with tempfile.TemporaryDirectory(PARTIAL_SUFFIX, ".", exact.parent) as folder:
+        quantized = Path(folder) / "int8.onnx"
+        logging.disable(logging.WARNING)  # advice about pre-processing, which the export has done
+        try:
+            quantization.quantize_static(
+                onnx.load(exact),
+                quantized,
+                Frames(frames),
+                op_types_to_quantize=["Conv", "Relu", "Add", "MaxPool", "MatMul"],
+                activation_type=quantization.QuantType.QUInt8,
+                per_channel=True,
+                reduce_range=True,  # full-range weights overflow on processors without VNNI
+            )
+        finally:
+            logging.disable(logging.NOTSET)
+        _check_fidelity(files, quantized, np.stack(frames[:: max(1, len(frames) // 8)]))
+        write_file(files.onnx("int8"), quantized.read_bytes())
+
+
+def _check_fidelity(files: BackboneFiles, quantized: Path, frames: np.ndarray) -> None:
+    exact, rough = (load_network(str(path))(frames) for path in (files.onnx("fp32"), quantized))
+    cosine = np.mean((exact * rough).sum(1) / np.linalg.norm(exact, axis=1) / np.linalg.norm(rough, axis=1))
+    if not cosine >= MIN_COSINE:
+        raise UserError(
+            f"{files.backbone.name} does not survive int8 on these frames: its features' cosine to fp32 "
+            f"is {cosine:.3f}. Use --precision fp32."
+        )

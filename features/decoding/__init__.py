@@ -1,0 +1,1 @@
+"""Files to pixels, in worker processes."""

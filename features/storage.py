@@ -1,0 +1,94 @@
+"""Files that survive a kill: atomic writes, locks, versioned records and the digests that name them."""
+
+import dataclasses
+import fcntl
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import xxhash
+
+from features.errors import UserError
+
+FORMAT_VERSION = 1
+PARTIAL_SUFFIX = ".partial"
+
+
+def to_json(value: object) -> str:
+    def plain(item: Any) -> object:
+        return vars(item) if dataclasses.is_dataclass(item) else os.fspath(item)
+
+    return json.dumps(value, default=plain, sort_keys=True)
+
+
+def digest(*parts: object) -> str:
+    return xxhash.xxh3_64_hexdigest(to_json(parts).encode())
+
+
+def flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a path to write to; `path` appears whole or not at all."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
+    try:
+        yield partial
+        flush(partial)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_file(path: Path, content: str | bytes | memoryview) -> None:
+    with atomic(path) as partial:
+        partial.write_bytes(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
+
+
+def holds(path: Path, text: str) -> bool:
+    return path.exists() and path.read_bytes() == text.encode(errors="backslashreplace")
+
+
+def check_version(version: int, path: Path) -> None:
+    if version > FORMAT_VERSION:
+        raise UserError(
+            f"{path} has format version {version}, and this release reads up to {FORMAT_VERSION}. "
+            "Upgrade fewshot-video."
+        )
+
+
+def record_text(**fields: object) -> str:
+    return to_json({"format_version": FORMAT_VERSION, **fields})
+
+
+def write_record(path: Path, /, **fields: object) -> None:
+    write_file(path, record_text(**fields))
+
+
+def read_record(path: Path) -> dict[str, Any]:
+    try:
+        record = json.loads(path.read_bytes())
+        version = record.pop("format_version")
+    except (ValueError, KeyError) as error:
+        raise UserError(f"{path} is damaged. Delete it and run again to rebuild it.") from error
+    check_version(version, path)
+    return record
+
+
+@contextmanager
+def locked(path: Path, *, wait: bool = True) -> Iterator[None]:
+    """Hold a lock that the system frees when its owner dies. Raises BlockingIOError if not to wait."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a") as file:
+        fcntl.flock(file, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield

@@ -1,0 +1,89 @@
+"""Read luigi.cfg strictly, and give Luigi the defaults that it needs with or without that file."""
+
+import configparser
+import difflib
+import os
+import re
+import sys
+from collections import defaultdict
+
+from luigi.configuration import get_config
+
+from features.errors import UserError
+from models.registry import METHODS
+from pipeline.settings import GROUPS, names_of, unknown
+
+SECTION = "fewshot"
+# Luigi users expect a task's name to work as a section too.
+ALIASES = (SECTION, "default", "extractfeatures", "evaluateall", "finetune", "classify", "importfeatures")
+LUIGI_SECTIONS = ("core", "worker", "scheduler", "retcode")
+Sections = dict[str, dict[str, str]]
+
+
+def take_sections() -> Sections:
+    """Move this project's sections out of Luigi's hands, which would ignore misspelled keys."""
+    config = get_config()
+    if not isinstance(config, configparser.ConfigParser):
+        return {}
+    found: Sections = defaultdict(dict)
+    flags = names_of(*GROUPS)
+    shared = {key: value for key, value in config.defaults().items() if _key(key) in flags}
+    for key in shared:
+        config.remove_option(config.default_section, key)
+    sections = {name: dict(config.items(name, raw=True)) for name in config.sections()}
+    for section, raw in [(SECTION, shared), *sections.items()]:
+        name = section.strip().lower().replace("_", "-")
+        values = {_key(key): value for key, value in raw.items() if key not in config.defaults()}
+        if name in ALIASES or name in METHODS or name.endswith(".py"):
+            config.remove_section(section)
+            _merge(found, SECTION if name in ALIASES else name, values)
+        elif name in LUIGI_SECTIONS:
+            if misplaced := [key for key in values if key in flags and (name, key) != ("worker", "timeout")]:
+                raise UserError(f"luigi.cfg: {misplaced[0]} belongs under [{SECTION}], not [{section}].")
+            config.read_dict({name: {key: _value(key, value) for key, value in values.items()}})
+        elif difflib.get_close_matches(name, [*ALIASES, *METHODS], cutoff=0.6 if values else 1):
+            raise unknown("section in luigi.cfg", section, [*ALIASES, *METHODS])
+        elif values and set(values) <= set(flags):
+            raise UserError(f"luigi.cfg: the settings under [{section}] belong under [{SECTION}].")
+    for key in found[SECTION]:
+        if key not in flags:
+            raise unknown("setting in luigi.cfg", key, flags)
+    return dict(found)
+
+
+def set_luigi_defaults() -> None:
+    config = get_config()
+    central = any(word.startswith("--scheduler-") for word in sys.argv) or any(
+        config.has_option("core", f"{prefix}scheduler_{part}")
+        for prefix in ("", "default_")
+        for part in ("host", "port", "url")
+    )
+    defaults = {
+        # Luigi's lock would stop the same command in another folder; outputs have their own locks.
+        "core": {"local_scheduler": not central, "no_lock": True, "log_level": "WARNING"},
+        # Under a central scheduler a worker waits for, and takes over, the tasks of others.
+        "worker": {"check_complete_on_run": True, "keep_alive": central},
+        "retcode": {"task_failed": 1, "missing_data": 1, "scheduling_error": 1, "not_run": int(not central)},
+    }
+    for section, values in defaults.items():
+        for key, value in values.items():
+            if not config.has_option(section, key) or (central and key == "local_scheduler"):
+                config.set(section, key, str(value))
+
+
+def _key(key: str) -> str:
+    return key.strip().lower().replace("-", "_")
+
+
+def _value(key: str, value: str) -> str:
+    if re.search(r"\n\s*[\w-]+\s*[=:]", value):
+        raise UserError(f"luigi.cfg: the line after {key} is indented, so it continues {key}. Unindent it.")
+    quoted = re.fullmatch(r"""(["'“‘])(.*?)(["'”’])\s*([#;].*)?""", value.strip())
+    return os.path.expandvars(quoted[2] if quoted else re.split(r"(?:^|\s)[#;]", value)[0].strip())
+
+
+def _merge(found: Sections, section: str, values: dict[str, str]) -> None:
+    for key, raw in values.items():
+        value = _value(key, raw)
+        if value and found[section].setdefault(key, value) != value:
+            raise UserError(f"luigi.cfg sets {key} twice, to {found[section][key]} and {value}. Keep one.")

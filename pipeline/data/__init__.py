@@ -1,0 +1,1 @@
+"""Collections: labelled videos or images, however they lie on disk."""

@@ -1,0 +1,97 @@
+"""The generated demo set: a class is a shape with a pattern; size, path, tint and clutter vary."""
+
+import colorsys
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import product
+from pathlib import Path
+
+import av
+import numpy as np
+from PIL import Image, ImageDraw
+from tqdm import tqdm
+
+from features.storage import atomic
+
+SIDE, FRAMES, CLIPS_PER_CLASS = 160, 12, 8
+# Corners, and how far every other corner is pulled in.
+SHAPES = {
+    "triangle": (3, 1.0),
+    "square": (4, 1.0),
+    "hexagon": (6, 1.0),
+    "disc": (40, 1.0),
+    "arrowhead": (6, 0.3),
+    "sparkle": (8, 0.4),
+    "star": (10, 0.5),
+    "flower": (16, 0.65),
+    "gear": (28, 0.8),
+    "burst": (36, 0.45),
+}
+PATTERNS = ("plain", "striped", "chequered", "dotted", "ringed", "rayed", "wavy", "gridded", "speckled", "split")
+
+
+def generate(folder: Path) -> None:
+    """Write whichever clips are missing."""
+    clips = list(enumerate(product(PATTERNS, SHAPES, range(CLIPS_PER_CLASS))))
+
+    def write(seed: int, pattern: str, shape: str, number: int) -> None:
+        path = folder / f"{pattern} {shape}" / f"{number:02d}.mp4"
+        if not path.exists():
+            with atomic(path) as partial:
+                write_clip(partial, _frames(pattern, shape, np.random.default_rng(seed)))
+
+    with ThreadPoolExecutor(4) as threads:
+        written = threads.map(lambda clip: write(clip[0], *clip[1]), clips)
+        for _ in tqdm(written, total=len(clips), desc="Generating the demo", unit="video", delay=1):
+            pass
+
+
+def write_clip(path: Path, frames: Iterable[np.ndarray], rate: int = 12, **x264: str) -> None:
+    """Encode RGB frames as H.264 in MP4, the same bytes every time."""
+    with av.open(str(path), "w", format="mp4") as container:
+        stream = container.add_stream("libx264", rate, options={"preset": "veryfast", "threads": "1"} | x264)
+        for number, pixels in enumerate(frames):
+            if number == 0:
+                stream.height, stream.width = pixels.shape[:2]
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels)))
+        container.mux(stream.encode())
+
+
+def _frames(pattern: str, shape: str, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    backdrop = Image.fromarray(rng.integers(70, 150, (4, 4, 3), np.uint8)).resize((SIDE, SIDE))
+    subject = _sprite(pattern, shape, rng)
+    intruder = _sprite(rng.choice(PATTERNS), rng.choice(list(SHAPES)), rng)
+    intrusion = rng.integers(FRAMES)
+    start, end = rng.uniform(0.4, 0.6, (2, 2)) * SIDE
+    angle, spin = rng.uniform(0, 360), rng.uniform(-6, 6)
+    for number in range(FRAMES):
+        sprite = (intruder if 0 <= number - intrusion < 3 else subject).rotate(angle + spin * number)
+        left, top = (start + (end - start) * number / FRAMES - sprite.width / 2).astype(int).tolist()
+        frame = backdrop.copy()
+        frame.paste(sprite, (left, top), sprite)
+        yield np.asarray(frame)
+
+
+def _sprite(pattern: str, shape: str, rng: np.random.Generator) -> Image.Image:
+    side = int(rng.uniform(0.55, 0.85) * SIDE)
+    y, x = np.mgrid[-1 : 1 : side * 1j, -1 : 1 : side * 1j] * rng.uniform(12, 18)
+    marked = {
+        "plain": np.zeros_like(x, bool),
+        "striped": np.sin(x) > 0,
+        "chequered": np.sin(x) * np.sin(y) > 0,
+        "dotted": np.sin(x) + np.sin(y) > 1,
+        "ringed": np.sin(1.5 * np.hypot(x, y)) > 0,
+        "rayed": np.sin(12 * np.arctan2(y, x)) > 0,
+        "wavy": np.sin(x + 1.5 * np.sin(y)) > 0,
+        "gridded": np.maximum(np.sin(x), np.sin(y)) > 0.85,
+        "speckled": rng.random(x.shape) > 0.6,
+        "split": x > 0,
+    }[pattern]
+    light, dark = (colorsys.hsv_to_rgb(rng.random(), 0.6, value) for value in (255, 50))
+    sprite = Image.fromarray(np.where(marked[..., None], dark, light).astype(np.uint8))
+    corners, pull = SHAPES[shape]
+    turns = np.exp(2j * np.pi * np.arange(corners) / corners) * np.resize([1, pull], corners)
+    outline = Image.new("L", sprite.size)
+    ImageDraw.Draw(outline).polygon([(side * (1 + p.real) / 2, side * (1 + p.imag) / 2) for p in turns], 255)
+    sprite.putalpha(outline)
+    return sprite

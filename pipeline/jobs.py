@@ -1,0 +1,37 @@
+"""A job is one resumable unit of work. Luigi schedules jobs; the Python API runs them in place."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+from features.storage import locked
+from pipeline.workspace import Workspace
+
+
+class Job(ABC):
+    space: Workspace
+    key: str  # the same in every process that means the same work
+
+    def needs(self) -> Sequence["Job"]:
+        return []
+
+    @abstractmethod
+    def done(self) -> bool:
+        """Must not load torch: Luigi forks after calling this."""
+
+    @abstractmethod
+    def work(self) -> None: ...
+
+    def report(self) -> None:  # noqa: B027
+        """Tell the user the outcome, if this is the job they asked for."""
+
+    def run(self) -> None:
+        # Another run on this work folder may be doing the same job.
+        with locked(self.space.lock(f"{type(self).__name__}-{self.key}")):
+            if not self.done():
+                self.work()
+
+    def run_with_needs(self) -> None:
+        if not self.done():
+            for job in self.needs():
+                job.run_with_needs()
+            self.run()

@@ -1,0 +1,1 @@
+"""Which rows each table has, and how tables are written."""

@@ -1,0 +1,103 @@
+"""A work folder in use, and this worker's share of the machine."""
+
+import ctypes
+import fcntl
+import itertools
+import logging
+import os
+import shutil
+import socket
+from collections.abc import Iterable
+from contextlib import ExitStack, suppress
+from functools import cache
+from pathlib import Path
+
+from features.errors import UserError
+from features.storage import PARTIAL_SUFFIX, holds, locked, record_text, write_file
+from pipeline.settings import Machine
+
+log = logging.getLogger("fewshot-video")
+
+# Only these are ever swept or pruned: the user may keep anything else in the work folder.
+FOLDERS = (
+    *("features", "backbones", "datasets", "finetuned", "pools", "trained", "scores"),
+    *("fingerprints", "splits", "demo", "uses", "results", "episodes"),
+)
+_held = ExitStack()  # locks that last as long as the process
+
+
+class Workspace:
+    def __init__(self, machine: Machine, workers: int = 1) -> None:
+        self.machine, self.root = machine, machine.workdir
+        visible = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        self.cores = max(1, (machine.cores or visible) // workers)
+        self.root.mkdir(parents=True, exist_ok=True)
+        self._presence = (self.root / ".lock").open("a+")
+        if self.take_alone():
+            self._sweep()
+        fcntl.flock(self._presence, fcntl.LOCK_SH)
+
+    def take_alone(self) -> bool:
+        """Keep other runs out, unless one is already here."""
+        try:
+            fcntl.flock(self._presence, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        return True
+
+    def lock(self, name: str) -> Path:
+        return self.root / ".locks" / name
+
+    def note_use(self, kind: str, paths: Iterable[Path]) -> None:
+        """Tell Prune what the latest run of one kind depends on."""
+        text = record_text(paths=sorted({str(path.relative_to(self.root)) for path in paths}))
+        if not holds(path := self.root / "uses" / f"{kind}.json", text):
+            write_file(path, text)
+
+    def device(self) -> str:
+        """The torch device for this worker. Call it only while working: it may start CUDA."""
+        count = 0 if self.machine.device == "cpu" else _gpu_count()
+        if not count and self.machine.device == "cuda":
+            raise UserError("--device cuda was asked for, but torch sees no GPU. Use --device auto.")
+        return f"cuda:{_seat(self.lock(socket.gethostname()), os.getpid()) % count}" if count else "cpu"
+
+    def start_torch(self) -> str:
+        """Give torch this worker's cores, and return its device."""
+        import torch
+
+        torch.set_num_threads(self.cores)
+        return self.device()
+
+    def _sweep(self) -> None:
+        """Remove what killed runs left half-written."""
+        pattern = f".*{PARTIAL_SUFFIX}"
+        nested = [path for folder in FOLDERS for path in (self.root / folder).rglob(pattern)]
+        for path in [*self.root.glob(pattern), *nested, self.root / ".locks"]:
+            remove(path)
+
+
+def remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def _gpu_count() -> int:
+    try:
+        ctypes.CDLL("libcuda.so.1")  # without a driver, spare the seconds that importing torch takes
+    except OSError:
+        return 0
+    import torch
+
+    return torch.cuda.device_count()
+
+
+@cache
+def _seat(prefix: Path, _pid: int) -> int:
+    """The lowest number that no other live worker on this host holds."""
+    for seat in itertools.count():
+        with suppress(BlockingIOError):
+            _held.enter_context(locked(prefix.with_name(f"{prefix.name}-{seat}"), wait=False))
+            break
+    return seat
