@@ -21,12 +21,15 @@ class Job(ABC):
     @abstractmethod
     def work(self) -> None: ...
 
+    def lock_name(self) -> str:
+        return f"{type(self).__name__}-{self.key}"
+
     def report(self) -> None:  # noqa: B027
         """Tell the user the outcome, if this is the job they asked for."""
 
     def run(self) -> None:
         # Another run on this work folder may be doing the same job.
-        with locked(self.space.lock(f"{type(self).__name__}-{self.key}")):
+        with locked(self.space.lock(self.lock_name())):
             if not self.done():
                 self.work()
 
@@ -35,3 +38,18 @@ class Job(ABC):
             for job in self.needs():
                 job.run_with_needs()
             self.run()
+
+
+class OneOff(Job):
+    """A job with no output to check: it runs whenever it is asked for."""
+
+    def __init__(self, space: Workspace) -> None:
+        self.space, self.key = space, ""
+        self._has_run = False
+
+    def done(self) -> bool:
+        return self._has_run
+
+    def run(self) -> None:
+        super().run()
+        self._has_run = True

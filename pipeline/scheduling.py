@@ -8,6 +8,7 @@ import os
 import signal
 import sys
 import uuid
+from collections.abc import Callable
 from functools import cache, cached_property
 from typing import Any, TypeVar
 
@@ -32,14 +33,20 @@ class Flag(luigi.Parameter):
         return "" if value is None else str(value)
 
 
-def flags(*groups: Any) -> Any:
-    """A task base class with a parameter for each setting of `groups`."""
-    parameters = {}
-    for field in (field for group in groups for field in dataclasses.fields(group)):
-        default = f" Default: {field.default}." if field.default not in (None, "", False) else ""
-        options = {"default": None, "description": field.metadata["description"] + default}
-        parameters[field.name] = luigi.BoolParameter(**options) if field.type is bool else Flag(**options)
-    return type("Flags", (), parameters)
+def flags(*groups: Any, leave_out: tuple[str, ...] = ()) -> Callable[[type[T]], type[T]]:
+    """Give a task a parameter for each setting of `groups`."""
+
+    def decorate(task: type[T]) -> type[T]:
+        for field in (field for group in groups for field in dataclasses.fields(group)):
+            default = "" if field.default in (None, "") or field.type is bool else f" Default: {field.default}."
+            kind = luigi.BoolParameter if field.type is bool else Flag
+            if field.name not in leave_out:
+                parameter = kind(default=None, description=field.metadata["description"] + default)
+                parameter.__set_name__(task, field.name)
+                setattr(task, field.name, parameter)
+        return task
+
+    return decorate
 
 
 class JobTask(luigi.Task):
@@ -76,7 +83,8 @@ def _step_class(name: str) -> type[Step]:
     return type(name, (Step,), {})
 
 
-class Command(JobTask, flags(Machine)):  # type: ignore[misc]
+@flags(Machine)
+class Command(JobTask):
     """A task that users name. It resolves its settings once, into the job that does the work."""
 
     def plan(self) -> Job:

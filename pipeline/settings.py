@@ -13,6 +13,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, Valida
 
 from features.errors import UserError
 from features.recipe import MAX_FRAMES, RESNET50
+from models.settings import setting
 
 T = TypeVar("T")
 
@@ -29,10 +30,6 @@ def _names(value: object) -> object:
 
 def _lower(value: object) -> object:
     return value.lower() if isinstance(value, str) else value
-
-
-def setting(default: Any, reason: str, **limits: Any) -> Any:
-    return dataclasses.field(default=default, metadata={"description": reason, **limits})
 
 
 Location = Annotated[Path, AfterValidator(absolute)]

@@ -2,7 +2,7 @@
 
 import itertools
 import json
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -68,18 +68,23 @@ def import_features(space: Workspace, given: Given) -> Dataset:
     return Dataset(space, manifest, files, is_current=True)
 
 
-def plain_dataset(space: Workspace, collection: Collection, extraction: Extraction, media: str) -> Dataset:
-    """A data set with no split, which the work folder does not remember as its own."""
+def plain_dataset(
+    space: Workspace, collection: Collection, extraction: Extraction, media: str, leave_out: Container[str] = ()
+) -> Dataset:
+    """A data set that the work folder does not remember as its own."""
     files = Files(space, collection)
-    manifest = Manifest(collection.name, recipe_for(extraction, media), files.entries)
+    entries = [entry for entry in files.entries if entry.problem or entry.fingerprint not in leave_out]
+    if not entries:
+        raise UserError(f"Every file in {collection.root} is also a novel image. Name another folder.")
+    manifest = Manifest(collection.name, recipe_for(extraction, media), entries)
     return Dataset(space, manifest, files, extraction.weights)
 
 
-def remembered_extraction(space: Workspace, given: Given) -> Extraction:
-    """The given extraction settings, on top of those of the work folder's cache."""
+def remembered_extraction(space: Workspace, given: Given, of_model: Given | None = None) -> Extraction:
+    """The given extraction settings, on top of a trained model's, on top of the work folder's cache's."""
     path = current_path(space.root)
     origin = Manifest.read(path).origin if path.exists() else {}
-    return resolve(Extraction, _on_top_of(origin, _stage1_settings(given)))
+    return resolve(Extraction, _on_top_of(_on_top_of(origin, of_model or {}), _stage1_settings(given)))
 
 
 def _on_top_of(remembered: Given, chosen: Given) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from features.storage import atomic
 
-SIDE, FRAMES, CLIPS_PER_CLASS = 160, 12, 8
+SIDE, FRAMES, CLIPS_PER_CLASS = 160, 12, 11
 # Corners, and how far every other corner is pulled in.
 SHAPES = {
     "triangle": (3, 1.0),

@@ -1,0 +1,107 @@
+"""Embedded videos, and the fastest way to compare many pairs of them."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+Embedded = Tensor | dict[str, Tensor]
+# (batch, a, ...) and (batch, b, ...) to (batch, a, b, ...)
+Measure = Callable[[Tensor, Tensor], Tensor]
+
+VECTOR = "vector"
+MAX_TABLE_VALUES = 1 << 26  # 256 MB: past this, no all-pairs table is built
+WORKING_VALUES = 1 << 22  # gathered at once, so that they stay in cache
+TABLE_ROWS = 1200  # vectors on each side of one block of a table
+
+
+def dot(left: Tensor, right: Tensor) -> Tensor:
+    """Inner products of every vector of each left item with every vector of each right item."""
+    products = left.flatten(1, -2) @ right.flatten(1, -2).mT
+    shaped = products.view(len(left), *left.shape[1:-1], *right.shape[1:-1])
+    return shaped.movedim(left.ndim - 1, 2)
+
+
+class Bank:
+    """`bank[indices]` gives embeddings; `bank.compare` gives a measure between them.
+
+    Told how many episodes are coming, it answers from a table of all pairs wherever that is less work.
+    """
+
+    def __init__(self, embedded: Embedded, n_episodes: int = 0, classes: Tensor | None = None) -> None:
+        self.fields = embedded if isinstance(embedded, dict) else {VECTOR: embedded}
+        self._n_episodes, self._classes = n_episodes, classes
+        self._tables: dict[object, Tensor] = {}
+
+    def __len__(self) -> int:
+        return len(next(iter(self.fields.values())))
+
+    def __getitem__(self, indices: Tensor) -> Tensor:
+        return self.take(VECTOR, indices)
+
+    def take(self, field: str, indices: Tensor) -> Tensor:
+        return _rows(self.fields[field], indices)
+
+    def compare(
+        self, a: Tensor, b: Tensor, measure: Measure = dot, left: str = VECTOR, right: str = VECTOR
+    ) -> Tensor:
+        """Indices (episodes, a) and (episodes, b) to (episodes, a, b, ...)."""
+        key = (measure, left, right)
+        if key not in self._tables:
+            # A pair inside one big product costs a fraction of a pair that is gathered alone.
+            gain = 32 if self.fields[left].ndim == 2 else 4
+            wanted = gain * self._n_episodes * a.shape[1] * b.shape[1]
+            if not self._is_worthwhile(len(self) ** 2, wanted, *key):
+                return self._directly(a, b, *key)
+            self._tables[key] = self._table(slice(0, len(self)), *key).flatten(0, 1)
+        return _rows(self._tables[key], a[:, :, None] * len(self) + b[:, None, :])
+
+    def compare_classmates(self, a: Tensor, b: Tensor, measure: Measure = dot, field: str = VECTOR) -> Tensor:
+        """The same, where each row of `a` and `b` holds one class; that table is far smaller."""
+        if self._classes is None or (measure, field, field) in self._tables:
+            return self.compare(a, b, measure, field, field)
+        key = (measure, field)
+        sizes = self._classes.bincount()  # videos are sorted by class
+        starts, width = sizes.cumsum(0) - sizes, int(sizes.max())
+        if key not in self._tables:
+            wanted = 32 * self._n_episodes * a.shape[1] * b.shape[1]
+            if not self._is_worthwhile(len(self) * width, wanted, measure, field, field):
+                return self._directly(a, b, measure, field, field)
+            table = self.fields[field].new_zeros(len(self), width, *self._pair_shape(measure, field, field))
+            for start, size in zip(starts.tolist(), sizes.tolist(), strict=True):
+                members = slice(start, start + size)
+                table[members, :size] = self._table(members, measure, field, field)
+            self._tables[key] = table.flatten(0, 1)
+        return _rows(self._tables[key], a[:, :, None] * width + (b - starts[self._classes[b]])[:, None, :])
+
+    def _pair_shape(self, measure: Measure, left: str, right: str) -> torch.Size:
+        return measure(self.fields[left][None, :1], self.fields[right][None, :1]).shape[3:]
+
+    def _is_worthwhile(self, pairs: int, wanted: int, measure: Measure, left: str, right: str) -> bool:
+        return pairs <= wanted and pairs * self._pair_shape(measure, left, right).numel() <= MAX_TABLE_VALUES
+
+    def _table(self, members: slice, measure: Measure, left: str, right: str) -> Tensor:
+        rows, columns = self.fields[left][None, members], self.fields[right][None, members]
+        size = rows.shape[1]
+        table = rows.new_empty(size, size, *self._pair_shape(measure, left, right))
+        is_symmetric = measure is dot and left == right and table.ndim == 2
+        step = TABLE_ROWS // (4 if is_symmetric else rows.shape[2:-1].numel()) or 1
+        for top in range(0, size, step):
+            band = slice(top, top + step)
+            if is_symmetric:
+                table[band, top:] = dot(rows[:, band], columns[:, top:])[0]
+                table[top + step :, band] = table[band, top + step :].T
+                continue
+            for side in range(0, size, step):
+                table[band, side : side + step] = measure(rows[:, band], columns[:, side : side + step])[0]
+        return table
+
+    def _directly(self, a: Tensor, b: Tensor, measure: Measure, left: str, right: str) -> Tensor:
+        values = a.shape[1] * self.fields[left][0].numel() + b.shape[1] * self.fields[right][0].numel()
+        step = max(1, WORKING_VALUES // values)
+        pieces = zip(a.split(step), b.split(step), strict=True)
+        return torch.cat([measure(self.take(left, x), self.take(right, y)) for x, y in pieces])
+
+
+def _rows(values: Tensor, indices: Tensor) -> Tensor:
+    return values.index_select(0, indices.flatten()).view(*indices.shape, *values.shape[1:])

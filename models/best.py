@@ -1,0 +1,1 @@
+from models.protonet import ProtoNet as Best

@@ -1,0 +1,35 @@
+"""KV-MemNN (Miller et al. 2016) as Xu, Zhu and Yang 2017 use it: it needs the external memory to predict."""
+
+import torch
+from torch import Tensor, nn
+
+from models.fitted import GradientMethod, Pairs, Support, imprint
+from models.settings import KeyValueSettings
+
+
+class KeyValueMemory(GradientMethod):
+    Settings = KeyValueSettings
+
+    def start(self, support: Support, generator: torch.Generator) -> None:
+        if support.external is None:
+            raise ValueError("KV-MemNN cannot work without an external memory.")
+        self.external = support.external
+        # Each hop adds the values it read to the query, through a map that starts at zero.
+        self.hops = nn.Parameter(torch.zeros(self.settings.hops, self.external.label_dim, self.dim))
+        self.classifier = nn.Linear(self.dim, support.n_way)
+        self.to(support.features.device)
+        imprint(self.classifier, support.features, support, sharpness=8)
+
+    def training_logits(self, features: Tensor, external: Pairs | None) -> Tensor:
+        assert external
+        query = features
+        for hop in self.hops:
+            attention = (self.settings.external_sharpness * query @ external.keys.T).softmax(-1)
+            query = query + attention @ external.values @ hop / len(hop) ** 0.5
+        return self.classifier(query)
+
+    @torch.no_grad()
+    def predict(self, queries: Tensor) -> Tensor:
+        generator, slots = torch.Generator().manual_seed(0), self.settings.external_slots
+        memories = (self.external.sample(slots, generator) for _ in range(self.settings.memory_samples))
+        return torch.stack([self.training_logits(queries, memory) for memory in memories])

@@ -1,0 +1,26 @@
+"""LSTM-emb (Zhu and Yang 2018, section 5.3): CMN with an LSTM in place of the multi-saliency embedding.
+
+The LSTM's last state is added to the mean frame, through a map that starts at zero. Alone, a
+random LSTM would throw away what the backbone knows, and be a weaker baseline.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from models.cmn import MemoryNetwork
+from models.pooling import mean_pool
+from models.settings import LstmEmbeddingSettings
+
+
+class LstmEmbedding(MemoryNetwork):
+    Settings = LstmEmbeddingSettings
+
+    def __init__(self, dim: int, settings: LstmEmbeddingSettings) -> None:
+        super().__init__(dim, settings, n_descriptors=1)
+        self.lstm = nn.LSTM(dim, settings.hidden, batch_first=True)
+        self.widen = nn.Linear(settings.hidden, dim, bias=False)
+        nn.init.zeros_(self.widen.weight)
+
+    def describe(self, frames: Tensor, mask: Tensor) -> Tensor:
+        last = self.lstm(frames)[0][torch.arange(len(frames), device=frames.device), mask.sum(1) - 1]
+        return (mean_pool(frames, mask) + self.widen(last))[:, None]

@@ -1,0 +1,52 @@
+"""MAML (Finn, Abbeel and Levine 2017), second order, on mean-pooled features.
+
+The learner is logits = x A + relu(x W + b) V + c. Gradient steps change A and W only by sums of
+support vectors, so each episode keeps a few coefficients rather than its own copy of them.
+"""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor, nn
+
+from models.bank import VECTOR, Bank
+from models.episodic import Episodes, EpisodicMethod
+from models.pooling import mean_of, mean_pool, unit
+from models.settings import MamlSettings
+
+
+class Maml(EpisodicMethod):
+    Settings = MamlSettings
+    pairs_per_batch = 10_000
+    centre: Tensor
+
+    def __init__(self, dim: int, settings: MamlSettings) -> None:
+        super().__init__(dim, settings)
+        self.register_buffer("centre", torch.zeros(dim))
+        self.first = nn.Linear(dim, settings.hidden)  # W, b
+        # Labels are shuffled, so no start can favour one: A, V and c start every episode at zero.
+        nn.init.normal_(self.first.weight, std=0.5 / settings.hidden**0.5)
+        nn.init.zeros_(self.first.bias)
+
+    def observe(self, batches: Iterable[tuple[Tensor, Tensor]]) -> None:
+        self.centre = mean_of(unit(mean_pool(*batch)) for batch in batches)
+
+    def embed(self, frames: Tensor, mask: Tensor) -> dict[str, Tensor]:
+        x = unit(unit(mean_pool(frames, mask)) - self.centre)
+        return {VECTOR: x, "hidden": self.first(x)}
+
+    def score(self, bank: Bank, episodes: Episodes) -> Tensor:
+        videos = torch.cat([episodes.support, episodes.query], 1)
+        n_support, targets = episodes.support.shape[1], episodes.one_hot
+        products = bank.compare(videos, episodes.support) + 1  # the 1 stands for the biases b and c
+        hidden = bank.take("hidden", videos)  # x W + b
+        skip = hidden.new_zeros(*videos.shape, episodes.n_way)  # x A + c
+        head = hidden.new_zeros(len(episodes), self.settings.hidden, episodes.n_way)  # V
+        rate = self.settings.inner_rate / n_support
+        for _ in range(self.settings.inner_steps if self.training else self.settings.test_inner_steps):
+            active = hidden[:, :n_support].relu()
+            step = rate * ((skip[:, :n_support] + active @ head).softmax(-1) - targets)
+            hidden = hidden - products @ ((step @ head.mT) * (active > 0))
+            skip = skip - products @ step
+            head = head - active.mT @ step
+        return skip[:, n_support:] + hidden[:, n_support:].relu() @ head

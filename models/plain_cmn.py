@@ -1,0 +1,17 @@
+"""Plain CMN (Zhu and Yang 2018, section 5.3): the same memory, with one mean-pooled vector a video."""
+
+from torch import Tensor
+
+from models.cmn import MemoryNetwork
+from models.pooling import mean_pool, unit
+from models.settings import MemorySettings
+
+
+class PlainCmn(MemoryNetwork):
+    Settings = MemorySettings
+
+    def __init__(self, dim: int, settings: MemorySettings) -> None:
+        super().__init__(dim, settings, n_descriptors=1)
+
+    def describe(self, frames: Tensor, mask: Tensor) -> Tensor:
+        return unit(mean_pool(frames, mask))[:, None]

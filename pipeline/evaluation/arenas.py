@@ -1,0 +1,108 @@
+"""The second paper's setting: novel classes, an external memory, and classes to tune on."""
+
+from collections import defaultdict
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from features.errors import UserError
+from features.storage import digest
+from pipeline.caching.dataset import Dataset
+from pipeline.caching.selection import plain_dataset
+from pipeline.data.collection import Collection
+from pipeline.data.external import class_names, read_external
+from pipeline.data.folders import IMAGE_TYPES, by_class_folder, find_files
+from pipeline.evaluation.corpus import Corpus
+from pipeline.evaluation.pool_job import BuildPool, synonyms
+from pipeline.jobs import Job
+from pipeline.settings import Evaluation, Extraction
+from pipeline.workspace import Workspace
+
+if TYPE_CHECKING:
+    from pipeline.evaluation.parts import Part
+
+HELD_OUT_CLASSES, MAX_CLASSES, IMAGES_PER_CLASS = 100, 1100, 20
+
+
+class Arena:
+    """On videos: the test classes are novel, and the training videos are the external memory."""
+
+    def __init__(self, corpus: Corpus, pool: BuildPool) -> None:
+        self.corpus, self.pool = corpus, pool
+
+    @classmethod
+    def of_videos(cls, corpus: Corpus, evaluation: Evaluation) -> "Arena":
+        return cls(corpus, BuildPool(corpus, "train", evaluation.text_model))
+
+    @classmethod
+    def of_images(cls, space: Workspace, evaluation: Evaluation, extraction: Extraction) -> "Arena":
+        if not (evaluation.images and evaluation.external):
+            raise UserError("--images DIR (the novel classes) and --external DIR (the memory) go together.")
+        root = evaluation.images
+        items = by_class_folder(root, find_files(root, IMAGE_TYPES, space.root))
+        names = class_names(root, {item.label for item in items})
+        items = [item._replace(label=names[item.label], part="test" if item.label else "") for item in items]
+        external = read_external(evaluation.external, space.root)
+        novel = plain_dataset(space, Collection(root.name, root, items), extraction, "image")
+        # A copy of a novel image in the external memory would hand the model its queries.
+        copies = {entry.fingerprint for entry in novel.manifest.entries}
+        outside = plain_dataset(space, external.collection, extraction, "image", leave_out=copies)
+        labels = {"given": external.given, "machine": external.machine}
+        pool = BuildPool(Corpus(outside), "", evaluation.text_model, labels)
+        return cls(ImageCorpus(novel, pool), pool)
+
+    @property
+    def label_source(self) -> str:
+        return "given" if self.pool.has_given_labels else "machine"
+
+    def tuning_rows(self) -> list[int]:
+        """Rows of the pool that play the novel classes while settings are chosen."""
+        return self.corpus.rows["val"][1] if isinstance(self.corpus, ImageCorpus) else []
+
+    def overlapping_classes(self) -> list[str]:
+        known = synonyms(self.pool.result["vocabulary"][self.label_source])
+        return sorted({entry.label for entry in self.corpus.entries("test") if synonyms([entry.label]) & known})
+
+
+class ImageCorpus(Corpus):
+    """The novel images are the test part; the other two are classes of the external pool."""
+
+    def __init__(self, novel: Dataset, pool: BuildPool) -> None:
+        super().__init__(novel)
+        self._pool = pool
+        self.key = digest(self.key, pool.key)
+
+    def needs(self) -> list[Job]:
+        return [self.dataset, self._pool]
+
+    def is_ready(self) -> bool:
+        return super().is_ready() and self._pool.is_ready()
+
+    def content(self, *parts: str) -> str:
+        return digest([self.dataset.content_keys[p] if p == "test" else self._pool.result_key for p in parts])
+
+    @cached_property
+    def rows(self) -> dict[str, tuple[list[list[int]], list[int]]]:
+        """For train and val: the pool's rows class by class, cut to size, and all of them uncut."""
+        from pipeline.evaluation.external_pool import ExternalPool
+
+        pool = ExternalPool(self._pool, Arena(self, self._pool).label_source)
+        frequency = pool.labels.sum(0)
+        members = defaultdict(list)
+        for row in pool.rows.tolist():  # of several labels, the rarest says the most
+            labels = pool.labels.indices[pool.labels.indptr[row] : pool.labels.indptr[row + 1]]
+            members[pool.names[labels[frequency[labels].argmin()]]].append(row)
+        ranked = sorted(members, key=lambda name: (-min(len(members[name]), IMAGES_PER_CLASS), digest(name)))
+        held_out = min(HELD_OUT_CLASSES, len(ranked) // 3)
+        return {
+            part: ([members[name][:IMAGES_PER_CLASS] for name in names], [r for name in names for r in members[name]])
+            for part, names in (("val", ranked[:held_out]), ("train", ranked[held_out:MAX_CLASSES]))
+        }
+
+    def _load(self, name: str) -> "Part":
+        from pipeline.evaluation.parts import Part
+
+        if name == "test":
+            return super()._load(name)
+        entries, classes = self._pool.entries, self.rows[name][0]
+        chosen = [entries[row]._replace(label=str(number)) for number, rows in enumerate(classes) for row in rows]
+        return Part.load(self._pool.corpus.dataset.cache, chosen)

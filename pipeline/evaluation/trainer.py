@@ -1,0 +1,144 @@
+"""Choose an episodic method's searched settings, then train it, stopping early on the validation classes."""
+
+import itertools
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from tqdm import tqdm
+
+from features.errors import UserError
+from models.episodic import Episodes, EpisodicMethod
+from models.settings import Training
+from pipeline.evaluation import checkpoints
+from pipeline.evaluation.evaluator import embed_part, is_correct
+from pipeline.evaluation.parts import Part
+from pipeline.evaluation.sampling import draw, shortfall
+from pipeline.evaluation.specs import ModelSpec
+
+VALIDATION_WAY, VALIDATION_SHOT, VALIDATION_EPISODES = 5, 5, 2000
+
+
+def candidates(spec: ModelSpec) -> Iterator[Any]:
+    for values in itertools.product(*spec.search.values()):
+        yield replace(spec.settings, **dict(zip(spec.search, values, strict=True)))
+
+
+def largest_shot(part: Part, way: int, wanted: int, queries: int = 1) -> int:
+    """The most supports a class, up to `wanted`, that `way` classes can give; 0 if they cannot."""
+    return next((n for n in range(wanted, 0, -1) if not shortfall(part.sizes, way, n + queries - 1)), 0)
+
+
+class Validation:
+    """Fixed episodes of the validation classes, at one shot and at five."""
+
+    def __init__(self, part: Part, count: int, seed: int, device: str) -> None:
+        self._part, self._device = part, device
+        way = min(VALIDATION_WAY, int((part.sizes > 1).sum()))
+        rng = np.random.default_rng([seed, 1000])  # not the episodes that tables on these classes report
+        shots = {1, largest_shot(part, way, VALIDATION_SHOT)} if way > 1 else set()
+        self.episodes = [draw(part.sizes, way, shot, count, rng) for shot in sorted(shots)]
+
+    def accuracy(self, method: EpisodicMethod) -> float:
+        bank = embed_part(method, self._part, self._device, sum(len(drawn.query) for drawn in self.episodes))
+        return 100 * float(np.mean([is_correct(method, bank, drawn, self._device) for drawn in self.episodes]))
+
+
+@dataclass
+class Trainer:
+    spec: ModelSpec
+    train_part: Part
+    validation_part: Part
+    seed: int
+    device: str
+    checkpoint: Path
+    checkpoint_seconds: float
+
+    def __post_init__(self) -> None:
+        count = getattr(self.spec.settings, "validation_episodes", VALIDATION_EPISODES)
+        self.validation = Validation(self.validation_part, count, self.seed, self.device)
+
+    def run(self, dim: int) -> tuple[EpisodicMethod, dict[str, Any]]:
+        """The best model, and how it came about."""
+        methods = (self._start(dim, settings) for settings in candidates(self.spec))
+        searches = bool(self.spec.search and self.validation.episodes)
+        method = max(methods, key=self.validation.accuracy) if searches else next(methods)
+        history: dict[str, Any] = {"chosen": {name: getattr(method.settings, name) for name in self.spec.search}}
+        if isinstance(method.settings, Training) and method.settings.steps:
+            history |= self._train(method)
+        return method, history
+
+    def _start(self, dim: int, settings: object) -> EpisodicMethod:
+        method = checkpoints.build(self.spec.entry.target, dim, settings, self.seed, self.device)
+        if len(self.train_part):
+            with torch.no_grad():
+                method.observe(self.train_part.batches(self.device))
+        return method
+
+    def _train(self, method: EpisodicMethod) -> dict[str, Any]:
+        settings = method.settings
+        way = min(settings.train_way, int((self.train_part.sizes > 1).sum()))
+        if way < 2 or not self.validation.episodes:
+            return {"unusable": "training needs two training and two validation classes of two or more"}
+        queries = min(settings.train_queries, way * (int(np.sort(self.train_part.sizes)[-way]) - 1))
+        shot = largest_shot(self.train_part, way, settings.train_shot, -(-queries // way))
+        optimizer = torch.optim.Adam(method.parameters(), settings.learning_rate, fused=True)
+        if self.checkpoint.exists():
+            tensors, record = checkpoints.load_tensors(self.checkpoint)
+            checkpoints.restore_training(method, optimizer, tensors)
+            curve, best = record["curve"], checkpoints.under_prefix("best", tensors)
+        else:
+            curve, best = [{"step": 0, "accuracy": self.validation.accuracy(method)}], _copy(method)
+        saved_at = time.monotonic()
+        bar = tqdm(desc=f"Training {self.spec.name}", initial=curve[-1]["step"], unit="step", delay=2, mininterval=2)
+        while curve[-1]["step"] < settings.steps and len(curve) - 1 - _best(curve) < settings.patience:
+            steps = range(curve[-1]["step"], min(curve[-1]["step"] + settings.validate_every, settings.steps))
+            losses = [self._step(method, optimizer, step, way, shot, queries) for step in steps]
+            curve.append({"step": steps.stop, "accuracy": self.validation.accuracy(method), "loss": np.mean(losses)})
+            if _best(curve) == len(curve) - 1:
+                best = _copy(method)
+            if time.monotonic() - saved_at >= self.checkpoint_seconds:
+                tensors = checkpoints.training_state(method, optimizer) | checkpoints.with_prefix("best", best)
+                checkpoints.save_tensors(self.checkpoint, tensors, curve=curve)
+                saved_at = time.monotonic()
+            bar.set_postfix_str(f"validation {curve[-1]['accuracy']:.1f}%", refresh=False)
+            bar.update(len(steps))
+        bar.close()
+        history = {"curve": curve, "chosen_step": curve[_best(curve)]["step"], "train_shot": shot}
+        history["batch_episodes"] = settings.batch_episodes
+        if hasattr(method, "evictions"):
+            history["evictions"] = round(int(method.evictions) / curve[-1]["step"], 2)  # type: ignore[arg-type]
+        method.load_state_dict(best)
+        return history
+
+    def _step(
+        self, method: EpisodicMethod, optimizer: torch.optim.Optimizer, step: int, way: int, shot: int, queries: int
+    ) -> float:
+        """Every draw depends on the seed and step alone, so a resumed run repeats an undisturbed one."""
+        rng = np.random.default_rng([self.seed, 2000, step])
+        drawn = draw(self.train_part.sizes, way, shot, method.settings.batch_episodes, rng, queries)
+        videos = np.concatenate([drawn.support, drawn.query], 1)
+        support, query = torch.arange(videos.size).view(videos.shape).split([way * shot, queries], 1)
+        episodes = Episodes(support, torch.from_numpy(drawn.support_labels), query).to(self.device)
+        frames, mask = self.train_part.batch(videos.flatten(), self.device, rng)
+        optimizer.zero_grad()
+        with checkpoints.seeded(self.seed, step):
+            loss = method.train().loss(frames, mask, episodes, torch.from_numpy(drawn.answers).to(self.device))
+        if not loss.isfinite():
+            raise UserError(f"Training {self.spec.name} diverged at step {step}. Lower its learning_rate.")
+        loss.backward()
+        optimizer.step()
+        return loss.item()
+
+
+def _best(curve: list[dict[str, Any]]) -> int:
+    """Step 0 is a candidate, and wins a tie."""
+    return int(np.argmax([point["accuracy"] for point in curve]))
+
+
+def _copy(method: EpisodicMethod) -> dict[str, torch.Tensor]:
+    return {name: value.clone() for name, value in method.state_dict().items()}

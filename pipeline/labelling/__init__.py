@@ -1,0 +1,1 @@
+"""Label new videos from a few examples."""
