@@ -1,6 +1,7 @@
 """Embedded videos, and the fastest way to compare many pairs of them."""
 
 from collections.abc import Callable
+from itertools import product
 
 import torch
 from torch import Tensor
@@ -12,7 +13,7 @@ Measure = Callable[[Tensor, Tensor], Tensor]
 VECTOR = "vector"
 MAX_TABLE_VALUES = 1 << 26  # 256 MB: past this, no all-pairs table is built
 WORKING_VALUES = 1 << 22  # gathered at once, so that they stay in cache
-TABLE_ROWS = 1200  # vectors on each side of one block of a table
+BLOCK_VECTORS = 1200  # on each side of one block of a table
 
 
 def dot(left: Tensor, right: Tensor) -> Tensor:
@@ -81,26 +82,35 @@ class Bank:
         return pairs <= wanted and pairs * self._pair_shape(measure, left, right).numel() <= MAX_TABLE_VALUES
 
     def _table(self, members: slice, measure: Measure, left: str, right: str) -> Tensor:
-        rows, columns = self.fields[left][None, members], self.fields[right][None, members]
-        size = rows.shape[1]
-        table = rows.new_empty(size, size, *self._pair_shape(measure, left, right))
-        is_symmetric = measure is dot and left == right and table.ndim == 2
-        step = TABLE_ROWS // (4 if is_symmetric else rows.shape[2:-1].numel()) or 1
-        for top in range(0, size, step):
-            band = slice(top, top + step)
-            if is_symmetric:
-                table[band, top:] = dot(rows[:, band], columns[:, top:])[0]
-                table[top + step :, band] = table[band, top + step :].T
-                continue
-            for side in range(0, size, step):
-                table[band, side : side + step] = measure(rows[:, band], columns[:, side : side + step])[0]
-        return table
+        rows, columns = self.fields[left][members], self.fields[right][members]
+        is_symmetric = measure is dot and left == right and rows.ndim == 2
+        return _symmetric_products(rows) if is_symmetric else _all_pairs(rows, columns, measure)
 
     def _directly(self, a: Tensor, b: Tensor, measure: Measure, left: str, right: str) -> Tensor:
         values = a.shape[1] * self.fields[left][0].numel() + b.shape[1] * self.fields[right][0].numel()
-        step = max(1, WORKING_VALUES // values)
-        pieces = zip(a.split(step), b.split(step), strict=True)
+        if values > WORKING_VALUES:
+            pairs = zip(a, b, strict=True)
+            return torch.stack([_all_pairs(self.take(left, x), self.take(right, y), measure) for x, y in pairs])
+        pieces = zip(a.split(WORKING_VALUES // values), b.split(WORKING_VALUES // values), strict=True)
         return torch.cat([measure(self.take(left, x), self.take(right, y)) for x, y in pieces])
+
+
+def _all_pairs(rows: Tensor, columns: Tensor, measure: Measure) -> Tensor:
+    """Block by block, so that a measure's own workings stay small."""
+    down, across = (max(1, BLOCK_VECTORS // side.shape[1:-1].numel()) for side in (rows, columns))
+    table = rows.new_empty(len(rows), len(columns), *measure(rows[None, :1], columns[None, :1]).shape[3:])
+    for top, side in product(range(0, len(rows), down), range(0, len(columns), across)):
+        block = measure(rows[None, top : top + down], columns[None, side : side + across])
+        table[top : top + down, side : side + across] = block[0]
+    return table
+
+
+def _symmetric_products(vectors: Tensor, step: int = 300) -> Tensor:
+    table = vectors.new_empty(len(vectors), len(vectors))
+    for top in range(0, len(vectors), step):
+        band = vectors[top : top + step] @ vectors[top:].T
+        table[top:, top : top + step], table[top : top + step, top:] = band.T, band
+    return table
 
 
 def _rows(values: Tensor, indices: Tensor) -> Tensor:

@@ -14,7 +14,7 @@ class ExemplarSvm(FittedMethod):
     Settings = SvmSettings
 
     def fit(self, support: Support, generator: torch.Generator) -> None:
-        features, labels = support.features, support.labels.cpu().numpy()
+        features, labels = self.settings.length * support.features, support.labels.cpu().numpy()
         products = (features @ features.T).double().cpu().numpy()
         coefficients, biases = np.zeros_like(products), np.zeros(len(labels))
         for exemplar, label in enumerate(labels):
@@ -29,4 +29,4 @@ class ExemplarSvm(FittedMethod):
         self.bias = ensemble @ torch.from_numpy(biases).to(features)
 
     def predict(self, queries: Tensor) -> Tensor:
-        return queries @ self.weight.T + self.bias
+        return self.settings.length * queries @ self.weight.T + self.bias

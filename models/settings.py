@@ -99,12 +99,18 @@ class TrxSettings(Training):
 
 @dataclass(frozen=True)
 class BestSettings:
-    power: float = setting(0.5, "Features are raised to this power.", gt=0, le=4)
+    focus: float = setting(6.0, "How strongly a video's typical frames outweigh its odd ones.", ge=0, le=50)
+    appearance: float = setting(0.4, "Share of the similarity that compares mean frames.", ge=0)
+    matching: float = setting(0.4, "Share that matches frame to frame.", ge=0)
+    change: float = setting(0.2, "Share that compares how features vary over time.", ge=0)
+    ridge: float = setting(0.3, "Penalty of the regression, relative to the supports' spread.", gt=0)
+    nearest: float = setting(6.0, "Weight of the nearest support's vote.", ge=0)
 
 
 @dataclass(frozen=True)
 class SvmSettings:
     c: float = setting(0.1, "Inverse strength of the L2 penalty, as in the paper.", gt=0)
+    length: float = searched((10, 3, 30), "Of each feature vector, which the paper leaves open and C depends on.")
 
 
 @dataclass(frozen=True)

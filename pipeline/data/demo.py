@@ -61,11 +61,13 @@ def _frames(pattern: str, shape: str, rng: np.random.Generator) -> Iterator[np.n
     backdrop = Image.fromarray(rng.integers(70, 150, (4, 4, 3), np.uint8)).resize((SIDE, SIDE))
     subject = _sprite(pattern, shape, rng)
     intruder = _sprite(rng.choice(PATTERNS), rng.choice(list(SHAPES)), rng)
-    intrusion = rng.integers(FRAMES)
-    start, end = rng.uniform(0.4, 0.6, (2, 2)) * SIDE
+    intrusion = rng.integers(FRAMES - 3)
+    clutter = _sprite(rng.choice(PATTERNS), rng.choice(list(SHAPES)), rng).resize((SIDE // 2, SIDE // 2))
+    backdrop.paste(clutter, rng.integers(0, SIDE // 2, 2).tolist(), clutter)
+    start, end = rng.uniform(0.35, 0.65, (2, 2)) * SIDE
     angle, spin = rng.uniform(0, 360), rng.uniform(-6, 6)
     for number in range(FRAMES):
-        sprite = (intruder if 0 <= number - intrusion < 3 else subject).rotate(angle + spin * number)
+        sprite = (intruder if 0 <= number - intrusion < 4 else subject).rotate(angle + spin * number)
         left, top = (start + (end - start) * number / FRAMES - sprite.width / 2).astype(int).tolist()
         frame = backdrop.copy()
         frame.paste(sprite, (left, top), sprite)
@@ -73,8 +75,8 @@ def _frames(pattern: str, shape: str, rng: np.random.Generator) -> Iterator[np.n
 
 
 def _sprite(pattern: str, shape: str, rng: np.random.Generator) -> Image.Image:
-    side = int(rng.uniform(0.55, 0.85) * SIDE)
-    y, x = np.mgrid[-1 : 1 : side * 1j, -1 : 1 : side * 1j] * rng.uniform(12, 18)
+    side = int(rng.uniform(0.4, 0.8) * SIDE)
+    y, x = np.mgrid[-1 : 1 : side * 1j, -1 : 1 : side * 1j] * rng.uniform(9, 20)
     marked = {
         "plain": np.zeros_like(x, bool),
         "striped": np.sin(x) > 0,

@@ -21,15 +21,18 @@ def small_sample_interval(percentages: list[float]) -> float | None:
 def video_interval(correct: np.ndarray, videos: np.ndarray, classes: np.ndarray) -> float:
     """How far accuracy would move with other videos of the same classes, however many episodes are run.
 
-    `videos` is (episodes, members). A video's influence is the summed residual of its episodes. The
-    variance of influences within each class, less what episode noise alone would give, adds up to
-    the first-order variance of the mean.
+    `videos` is (episodes, members). This is a jackknife over the videos of each class, in which
+    dropping a video drops its episodes, less what the noise of episodes alone would contribute.
     """
-    residuals = np.repeat(correct - correct.mean(), videos.shape[1])
-    influence, noise = (np.bincount(videos.ravel(), residuals**power, len(classes)) for power in (1, 2))
-    sizes = np.bincount(classes)
-    deviations = influence - (np.bincount(classes, influence) / sizes)[classes]
-    variance = (deviations**2 * (sizes / np.maximum(sizes - 1, 1))[classes]).sum() - noise.sum()
+    residuals, sizes = correct - correct.mean(), np.bincount(classes)
+    influence = np.bincount(videos.ravel(), np.repeat(residuals, videos.shape[1]), len(classes))
+    spread = np.bincount(classes, influence**2) - np.bincount(classes, influence) ** 2 / sizes
+
+    pairs, members = np.unique(classes[videos] * len(correct) + np.arange(len(correct))[:, None], return_counts=True)
+    owner, episode = np.divmod(pairs, len(correct))  # of each (class, episode) that occurs
+    noise = np.bincount(owner, residuals[episode] ** 2 * members * (1 - members / sizes[owner]), len(sizes))
+    typical = np.bincount(owner, members, len(sizes)) / np.bincount(owner, minlength=len(sizes)).clip(1)
+    variance = ((spread - noise) * sizes * (sizes - 1) / np.maximum(sizes - typical, 0.5) ** 2).sum()
     return 100 * Z * math.sqrt(max(variance, 0)) / len(correct)
 
 

@@ -12,7 +12,7 @@ from models.episodic import Episodes, EpisodicMethod
 from pipeline.evaluation.evaluator import embed_part, score_episodes
 from pipeline.evaluation.parts import Part
 
-MAX_HELD_OUT = 200
+MIN_HELD_OUT, HELD_OUT_BUDGET = 50, 500**3
 QUERY_BATCH = 256
 OWN_MARGIN = 8.0  # log-odds given to an example against itself, where nothing can be held out
 
@@ -39,7 +39,9 @@ class Labeller:
         """Scores and answers of examples, each judged by all the others. A class's only example has none."""
         everyone = torch.arange(len(self._labels), device=self._device)
         eligible = everyone[self._labels.bincount()[self._labels] > 1]
-        chosen = eligible[torch.linspace(0, len(eligible) - 1, min(len(eligible), MAX_HELD_OUT)).round().long()]
+        # Each is a fit of its own, so large example sets hold out an even sample.
+        count = min(len(eligible), max(MIN_HELD_OUT, HELD_OUT_BUDGET // len(everyone) ** 2))
+        chosen = eligible[torch.linspace(0, len(eligible) - 1, count).round().long()]
         bank = Bank(self._bank.fields, n_episodes=len(chosen))
         scores = [everyone.new_zeros(0, len(self._examples.class_names), dtype=torch.float)]
         # Examples are sorted by class, so leaving out any one of a class leaves the same labels.
@@ -57,8 +59,9 @@ class Labeller:
     def predict(self, videos: Part) -> list[Prediction]:
         examples, names = self._examples, self._examples.class_names
         example_means, predictions = examples.pooled(self._device), []
-        for start in range(0, len(videos), QUERY_BATCH):
-            batch = videos.subset(range(start, min(start + QUERY_BATCH, len(videos))))
+        step = max(QUERY_BATCH, len(examples))  # each batch compares the examples with each other again
+        for start in range(0, len(videos), step):
+            batch = videos.subset(range(start, min(start + step, len(videos))))
             top = (self._scale * self._scores(batch)).softmax(1).topk(2)
             similarities = batch.pooled(self._device) @ example_means.T
             nearest = similarities.masked_fill(self._labels != top.indices[:, :1], -2).argmax(1).tolist()
