@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from models.controller import Controller, glorot
 from models.fitted import GradientMethod, Pairs, Support, imprint
 from models.pooling import unit
+from models.products import linear, reused
 from models.settings import AbstractionSettings
 
 QUIET = 0.01  # gain of a controller's output at the start
@@ -36,12 +37,13 @@ class Reader(nn.Module):
 
     def forward(self, query: Tensor, memory: Pairs) -> Readout:
         size = query.shape[-1] ** 0.5  # between unit vectors and vectors of unit entries
-        read, state, steps = query, None, []
+        control, to_query = self.controller.begin(), reused(self.to_query.weight)
+        read, steps = query, []
         for _ in range(self.steps):
-            output, state = self.controller.step(size * read, state)  # Eq. 13; its state and `read` are Eq. 18
-            scores = self.sharpness * (query + self.to_query(output) / size) @ memory.keys.T  # Eq. 14
+            output = control(size * read)  # Eq. 13; its state and `read` are Eq. 18
+            scores = self.sharpness * linear(query + to_query(output) / size, memory.keys)  # Eq. 14
             attention = scores.softmax(-1)  # Eq. 15
-            read = attention @ memory.keys  # Eq. 16
+            read = linear(attention, memory.keys.T)  # Eq. 16
             steps.append((read, attention @ memory.values, attention))  # Eq. 17
         return Readout(*map(torch.stack, zip(*steps, strict=True)))
 
@@ -104,7 +106,10 @@ class AbstractionMemory(GradientMethod):
         self.centre = features.mean(0)
         others = external.sample(self.settings.external_slots, generator).keys if external else features[:0]
         self.basis = _principal_axes(features - self.centre, others - self.centre, self.settings.slot_width)
-        self.keys.copy_(_starting_slots(self._project(features), support, self.settings.slots))
+        keys = self._project(features)
+        class_keys = unit(F.one_hot(support.labels).T.float() @ keys)[support.labels]
+        self.keys.copy_(_starting_slots(keys.lerp(class_keys, self.settings.class_share), support, len(self.keys)))
+        self.values.copy_(_starting_slots(class_keys, support, len(self.values)))
         imprint(self.classifier, self._summarize(features, Pairs(self.keys, self.values)), support, sharpness=8)
 
     def training_logits(self, features: Tensor, external: Pairs | None) -> Tensor:
@@ -132,7 +137,7 @@ class AbstractionMemory(GradientMethod):
         return self.external_reader(queries, external).attention[-1]
 
     def _project(self, features: Tensor) -> Tensor:
-        return unit((features - self.centre) @ self.basis)
+        return unit(linear(features - self.centre, self.basis.T))
 
     def _summarize(self, features: Tensor, memory: Pairs) -> Tensor:
         """Section 3.3.4: the last state of an LSTM over what was read."""

@@ -4,10 +4,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from models.bank import Bank
+from models.bank import Bank, dot
 from models.compound_memory import EMPTY, Arrival, CompoundMemory
 from models.episodic import Episodes, EpisodicMethod
 from models.pooling import unit
+from models.products import linear
 from models.settings import CmnSettings, MemorySettings
 
 
@@ -19,7 +20,7 @@ class MemoryNetwork(EpisodicMethod):
     def __init__(self, dim: int, settings: MemorySettings, n_descriptors: int) -> None:
         super().__init__(dim, settings)
         # The FC layer of Eq. 4, one block a descriptor. From identities it starts close to mean pooling.
-        self.blocks = nn.Parameter(torch.eye(dim).repeat(n_descriptors, 1, 1))
+        self.blocks = nn.ParameterList(torch.eye(dim) for _ in range(n_descriptors))
         self.bias = nn.Parameter(torch.zeros(dim))
         self.register_buffer("evictions", torch.tensor(0))  # over all of training
 
@@ -29,11 +30,10 @@ class MemoryNetwork(EpisodicMethod):
 
     def embed(self, frames: Tensor, mask: Tensor) -> dict[str, Tensor]:
         descriptors = self.describe(frames, mask)
-        projected = (descriptors.transpose(0, 1) @ self.blocks).transpose(0, 1)
+        parts = [linear(descriptors[:, j], block) for j, block in enumerate(self.blocks)]
         norms = descriptors.norm(dim=-1, keepdim=True).clamp_min(1e-12)
-        key = unit((projected / norms).sum(1) + self.bias)  # Eq. 4
-        bias = self.bias.expand(len(frames), 1, -1)
-        return {"key": key, "raw": descriptors, "parts": torch.cat([projected, bias], 1)}
+        key = unit(sum((part / norms[:, j] for j, part in enumerate(parts)), self.bias))  # Eq. 4
+        return {"key": key, "raw": descriptors, "parts": torch.stack([*parts, self.bias.expand_as(key)], 1)}
 
     def remember(self, bank: Bank, support: Tensor, labels: Tensor) -> tuple[CompoundMemory, Tensor]:
         """Write each row of `support` into a cleared memory. Also gives which writes were blends."""
@@ -73,7 +73,7 @@ class MemoryNetwork(EpisodicMethod):
             memory, _ = self.remember(stored, order, (episodes.support_labels + offsets).T.flatten())
             self.evictions += memory.evictions.sum()
         keys = self.embed(frames[query], mask[query])["key"]
-        similarities = memory.read(torch.einsum("qd,vjd->qvj", keys, stored.fields["parts"])[None])[0]
+        similarities = memory.read(dot(keys[None], stored.fields["parts"][None]))[0]
 
         is_right = memory.values == (answers + offsets).view(-1, 1)
         is_wrong = ~is_right & (memory.values != EMPTY)

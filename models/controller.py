@@ -1,13 +1,15 @@
 """The LSTM of Xu, Zhu and Yang 2017 (Eq. 9 to 12), layer-normalised and with dropout as in section 4.2."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 
-State = tuple[Tensor, Tensor]  # h, c
+from models.products import Linear, reused
 
 
-def glorot(inputs: int, outputs: int, gain: float = 1.0) -> nn.Linear:
-    layer = nn.Linear(inputs, outputs, bias=False)
+def glorot(inputs: int, outputs: int, gain: float = 1.0) -> Linear:
+    layer = Linear(inputs, outputs, bias=False)
     nn.init.xavier_uniform_(layer.weight, gain)
     return layer
 
@@ -20,21 +22,21 @@ class Controller(nn.Module):
         self.dropout = nn.Dropout(dropout)
         nn.init.ones_(self.gate_norm.bias[hidden : 2 * hidden])  # start by remembering
 
-    def step(self, x: Tensor, state: State | None) -> tuple[Tensor, State]:
-        """Eq. 12. Gives the output, which has had dropout, and the state, which has not."""
-        return self._advance(self.from_input(self.dropout(x)), state)
+    def begin(self) -> Callable[[Tensor], Tensor]:
+        """Eq. 12 from a zero state: call the result with each step's input, for that step's output."""
+        from_input, from_state = reused(self.from_input.weight), reused(self.from_state.weight)
+        state: tuple[Tensor, Tensor] | None = None
+
+        def step(x: Tensor) -> Tensor:
+            nonlocal state
+            gates = from_input(self.dropout(x)) + (from_state(state[0]) if state else 0)
+            i, f, o, g = self.gate_norm(gates).chunk(4, -1)  # Eq. 9
+            c = i.sigmoid() * g.tanh() + (f.sigmoid() * state[1] if state else 0)  # Eq. 10
+            state = o.sigmoid() * self.cell_norm(c).tanh(), c  # Eq. 11
+            return self.dropout(state[0])
+
+        return step
 
     def forward(self, sequence: Tensor) -> Tensor:
         """(steps, batch, inputs) to (steps, batch, hidden)."""
-        state, outputs = None, []
-        for driven in self.from_input(self.dropout(sequence)):
-            output, state = self._advance(driven, state)
-            outputs.append(output)
-        return torch.stack(outputs)
-
-    def _advance(self, driven: Tensor, state: State | None) -> tuple[Tensor, State]:
-        gates = driven + self.from_state(state[0]) if state else driven
-        i, f, o, g = self.gate_norm(gates).chunk(4, -1)  # Eq. 9
-        c = i.sigmoid() * g.tanh() + (f.sigmoid() * state[1] if state else 0)  # Eq. 10
-        h = o.sigmoid() * self.cell_norm(c).tanh()  # Eq. 11
-        return self.dropout(h), (h, c)
+        return torch.stack(list(map(self.begin(), sequence)))

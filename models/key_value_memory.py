@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from models.fitted import GradientMethod, Pairs, Support, imprint
+from models.products import linear
 from models.settings import KeyValueSettings
 
 
@@ -24,8 +25,8 @@ class KeyValueMemory(GradientMethod):
         assert external
         query = features
         for hop in self.hops:
-            attention = (self.settings.external_sharpness * query @ external.keys.T).softmax(-1)
-            query = query + attention @ external.values @ hop / len(hop) ** 0.5
+            attention = (self.settings.external_sharpness * linear(query, external.keys)).softmax(-1)
+            query = query + linear(linear(attention, external.values.T), hop.T) / len(hop) ** 0.5
         return self.classifier(query)
 
     @torch.no_grad()

@@ -115,7 +115,7 @@ class SvmSettings:
 
 @dataclass(frozen=True)
 class SupportTraining:
-    steps: int = setting(60, "Most training steps on a support set; validation picks how many.", ge=0)
+    steps: int = setting(80, "Most training steps on a support set; validation picks how many.", ge=0)
     validate_every: int = setting(10, "Steps between validations.", ge=1)
     learning_rate: float = setting(1e-4, "Of Adam, as in the paper.", gt=0)
     weight_decay: float = setting(1e-4, "As in the paper.", ge=0)
@@ -142,4 +142,5 @@ class AbstractionSettings(SupportTraining):
     reads: int = setting(5, "Controller steps (T), as in the paper.", ge=1, le=100)
     dropout: float = setting(0.5, "On LSTM inputs and outputs, as in the paper.", ge=0, lt=1)
     persistence: float = setting(0.05, "Share of each step's writes that the stored slots keep.", ge=0, le=1)
-    sharpness: float = searched((10, 5, 20), "Scale of cosines in addressing the abstraction memory.")
+    class_share: float = searched((0.6, 0.3, 0.9), "How far slots start from an example toward its class's mean.")
+    sharpness: float = searched((20, 10, 40), "Scale of cosines in addressing the abstraction memory.")

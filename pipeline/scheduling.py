@@ -153,6 +153,7 @@ def start() -> None:
     except UserError as error:
         raise SystemExit(str(error)) from None
     set_luigi_defaults()
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # huge pages spare torch's large tensors most page faults
     logging.getLogger("luigi-interface").addFilter(_without_traceback)
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)

@@ -65,6 +65,7 @@ class Workspace:
         """Give torch this worker's cores, and return its device."""
         import torch
 
+        torch.set_flush_denormal(True)  # vanishing gradients would otherwise crawl
         torch.set_num_threads(self.cores)
         return self.device()
 
