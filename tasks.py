@@ -6,6 +6,7 @@ Each resolves its settings into a job, and Luigi runs that job and all it needs 
 from pipeline import scheduling
 from pipeline.caching.dataset import Stage1
 from pipeline.caching.finetuning import FineTuning
+from pipeline.caching.images import select_images, wants_images, wants_videos
 from pipeline.caching.selection import import_features, select_videos
 from pipeline.data.splits import canonical_split
 from pipeline.evaluate_all import Publish
@@ -13,20 +14,35 @@ from pipeline.evaluation.corpus import Corpus
 from pipeline.jobs import Job
 from pipeline.labelling.classify_job import LabelVideos
 from pipeline.scheduling import Command, flags
-from pipeline.settings import Consent, Evaluation, Extraction, Importing, Labelling, Overrides, Schedule, Source
+from pipeline.settings import (
+    Consent,
+    Evaluation,
+    Extraction,
+    Images,
+    Importing,
+    Labelling,
+    Overrides,
+    Sampling,
+    Schedule,
+    Source,
+)
 
 scheduling.start()
 
 
-@flags(Source, Extraction)
+@flags(Source, Extraction, Images)
 class ExtractFeatures(Command):
-    """Stage 1: videos to cached features."""
+    """Stage 1: videos, or images, to cached features."""
 
     def plan(self) -> Job:
-        return Stage1(self.space, [select_videos(self.space, self.given)], use="features")
+        datasets = [select_videos(self.space, self.given)] if wants_videos(self.given) else []
+        if wants_images(self.given):
+            images = select_images(self.space, self.given)
+            datasets += [images.novel, images.external]
+        return Stage1(self.space, datasets, use="image-features" if wants_images(self.given) else "features")
 
 
-@flags(Source, Extraction, Evaluation, Overrides)
+@flags(Source, Extraction, Images, Evaluation, Overrides)
 class EvaluateAll(Command):
     """Every table and figure, after stage 1 if that is needed."""
 
@@ -59,15 +75,15 @@ class ImportFeatures(Command):
         return Stage1(self.space, [import_features(self.space, self.given)], use="features")
 
 
-@flags(Source, Extraction, Evaluation, leave_out=("models", "tables", "repeats", "draws", "all_rows", "images", "external", "text_model"))
+@flags(Source, Extraction, Sampling)
 class ExportEpisodes(Command):
     """Write the episodes that EvaluateAll scores, as CSV."""
 
     def plan(self) -> Job:
         from pipeline.evaluation.export import WriteEpisodes
 
-        evaluation = self.resolved(Evaluation)
-        return WriteEpisodes(Corpus(select_videos(self.space, self.given, evaluation.demo)), evaluation)
+        sampling = self.resolved(Sampling)
+        return WriteEpisodes(Corpus(select_videos(self.space, self.given, sampling.demo)), sampling)
 
 
 @flags(Source, leave_out=("annotations", "split_seed", "classes", "videos_per_class", "views"))

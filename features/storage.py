@@ -52,7 +52,9 @@ def atomic(path: Path) -> Iterator[Path]:
 
 def write_file(path: Path, content: str | bytes | memoryview) -> None:
     with atomic(path) as partial:
-        partial.write_bytes(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
+        partial.write_bytes(
+            content.encode(errors="backslashreplace") if isinstance(content, str) else content
+        )
 
 
 def holds(path: Path, text: str) -> bool:

@@ -108,9 +108,13 @@ class AbstractionMemory(GradientMethod):
         self.basis = _principal_axes(features - self.centre, others - self.centre, self.settings.slot_width)
         keys = self._project(features)
         class_keys = unit(F.one_hot(support.labels).T.float() @ keys)[support.labels]
-        self.keys.copy_(_starting_slots(keys.lerp(class_keys, self.settings.class_share), support, len(self.keys)))
+        self.keys.copy_(
+            _starting_slots(keys.lerp(class_keys, self.settings.class_share), support, len(self.keys))
+        )
         self.values.copy_(_starting_slots(class_keys, support, len(self.values)))
-        imprint(self.classifier, self._summarize(features, Pairs(self.keys, self.values)), support, sharpness=8)
+        imprint(
+            self.classifier, self._summarize(features, Pairs(self.keys, self.values)), support, sharpness=8
+        )
 
     def training_logits(self, features: Tensor, external: Pairs | None) -> Tensor:
         query = self._project(features)  # Eq. 3
@@ -129,7 +133,9 @@ class AbstractionMemory(GradientMethod):
     @torch.no_grad()
     def predict(self, queries: Tensor) -> Tensor:
         memory = Pairs(self.keys, self.values)
-        return torch.cat([self.classifier(self._summarize(part, memory)) for part in queries.split(PREDICTION_BATCH)])
+        return torch.cat(
+            [self.classifier(self._summarize(part, memory)) for part in queries.split(PREDICTION_BATCH)]
+        )
 
     @torch.no_grad()
     def external_attention(self, queries: Tensor, external: Pairs) -> Tensor:

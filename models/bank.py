@@ -93,7 +93,9 @@ class Bank:
         values = a.shape[1] * self.fields[left][0].numel() + b.shape[1] * self.fields[right][0].numel()
         if values > WORKING_VALUES:
             pairs = zip(a, b, strict=True)
-            return torch.stack([_all_pairs(self.take(left, x), self.take(right, y), measure) for x, y in pairs])
+            return torch.stack(
+                [_all_pairs(self.take(left, x), self.take(right, y), measure) for x, y in pairs]
+            )
         pieces = zip(a.split(WORKING_VALUES // values), b.split(WORKING_VALUES // values), strict=True)
         return torch.cat([measure(self.take(left, x), self.take(right, y)) for x, y in pieces])
 

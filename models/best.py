@@ -36,7 +36,9 @@ class Best(EpisodicMethod):
         kept_weights = resample(weights, mask, FRAMES)
         return {
             VECTOR: torch.cat([shares[0] * appearance, shares[1] * change], -1),
-            "frames": torch.cat([resample(directions, mask, FRAMES), kept_weights / kept_weights.sum(1, True)], -1),
+            "frames": torch.cat(
+                [resample(directions, mask, FRAMES), kept_weights / kept_weights.sum(1, True)], -1
+            ),
         }
 
     def score(self, bank: Bank, episodes: Episodes) -> Tensor:

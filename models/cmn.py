@@ -51,7 +51,11 @@ class MemoryNetwork(EpisodicMethod):
             for rank, time in enumerate(times.tolist()):
                 seen = slice(rank + 1)
                 arrivals[time] = Arrival(
-                    label, to_supports[:, time, :time], times[seen], raw[:, rank, seen], products[:, rank, seen]
+                    label,
+                    to_supports[:, time, :time],
+                    times[seen],
+                    raw[:, rank, seen],
+                    products[:, rank, seen],
                 )
         return memory, torch.stack([memory.write(arrivals[time]) for time in sorted(arrivals)], 1)
 

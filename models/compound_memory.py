@@ -89,7 +89,9 @@ class CompoundMemory:
         members = self.slot_of[:, video.classmates] == slot[:, None]
         counts = 2.0 * members[:, None]
         counts[..., -1] = 1
-        squared_norms = self._squared_norms[rows, slot] * blends[:, None] + (counts @ video.raw_products)[:, 0]
+        squared_norms = (
+            self._squared_norms[rows, slot] * blends[:, None] + (counts @ video.raw_products)[:, 0]
+        )
         # Only the symmetric half of these products counts below, so doubling stands for both orders.
         added = (counts @ video.products.flatten(2)).view(len(rows), *self._products.shape[2:])
         products = self._products[rows, slot] * blends[:, None, None] + added

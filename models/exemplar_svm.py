@@ -22,7 +22,10 @@ class ExemplarSvm(FittedMethod):
             # The lone positive weighs as much as all the negatives.
             svm = SVC(C=self.settings.c, kernel="precomputed", class_weight={True: len(rows) - 1, False: 1})
             svm.fit(products[np.ix_(rows, rows)], rows == exemplar)
-            coefficients[exemplar, rows[svm.support_]], biases[exemplar] = svm.dual_coef_[0], svm.intercept_[0]
+            coefficients[exemplar, rows[svm.support_]], biases[exemplar] = (
+                svm.dual_coef_[0],
+                svm.intercept_[0],
+            )
         members = F.one_hot(support.labels).float()
         ensemble = (members / members.sum(0)).T  # a class's score is the mean of its exemplars'
         self.weight = ensemble @ torch.from_numpy(coefficients).to(features) @ features

@@ -11,7 +11,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 MIN_WEIGHTS = 1 << 18  # below this, setting oneDNN up costs more than it saves
-HAS_ONEDNN = torch.backends.cpu.get_cpu_capability().startswith("AVX") and torch.backends.mkldnn.is_available()
+HAS_ONEDNN = (
+    torch.backends.cpu.get_cpu_capability().startswith("AVX") and torch.backends.mkldnn.is_available()
+)
 
 
 def linear(x: Tensor, weight: Tensor) -> Tensor:
@@ -68,7 +70,9 @@ class _GradientOfUses(torch.autograd.Function):
 
 class _Use(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, x: Tensor, link: Tensor, weight: Tensor, uses: list[tuple[Tensor, Tensor]]) -> Tensor:
+    def forward(
+        context: Any, x: Tensor, link: Tensor, weight: Tensor, uses: list[tuple[Tensor, Tensor]]
+    ) -> Tensor:
         context.save_for_backward(x, weight)
         context.uses = uses
         return linear(x, weight)
@@ -77,4 +81,9 @@ class _Use(torch.autograd.Function):
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor, None, None]:
         x, weight = context.saved_tensors
         context.uses.append((gradient, x))
-        return linear(gradient, weight.T) if context.needs_input_grad[0] else None, x.new_zeros(()), None, None
+        return (
+            linear(gradient, weight.T) if context.needs_input_grad[0] else None,
+            x.new_zeros(()),
+            None,
+            None,
+        )

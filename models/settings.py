@@ -110,7 +110,9 @@ class BestSettings:
 @dataclass(frozen=True)
 class SvmSettings:
     c: float = setting(0.1, "Inverse strength of the L2 penalty, as in the paper.", gt=0)
-    length: float = searched((10, 3, 30), "Of each feature vector, which the paper leaves open and C depends on.")
+    length: float = searched(
+        (10, 3, 30), "Of each feature vector, which the paper leaves open and C depends on."
+    )
 
 
 @dataclass(frozen=True)
@@ -142,5 +144,7 @@ class AbstractionSettings(SupportTraining):
     reads: int = setting(5, "Controller steps (T), as in the paper.", ge=1, le=100)
     dropout: float = setting(0.5, "On LSTM inputs and outputs, as in the paper.", ge=0, lt=1)
     persistence: float = setting(0.05, "Share of each step's writes that the stored slots keep.", ge=0, le=1)
-    class_share: float = searched((0.6, 0.3, 0.9), "How far slots start from an example toward its class's mean.")
+    class_share: float = searched(
+        (0.6, 0.3, 0.9), "How far slots start from an example toward its class's mean."
+    )
     sharpness: float = searched((20, 10, 40), "Scale of cosines in addressing the abstraction memory.")

@@ -41,7 +41,9 @@ class CrossTransformer(nn.Module):
 
     def distance(self, query: tuple[Tensor, Tensor], support: tuple[Tensor, Tensor]) -> Tensor:
         """(episodes, queries): how far query tuples are from what attention rebuilds out of one class."""
-        query_keys, support_keys = (self.norm(self.chooses @ keys).flatten(1, 2) for keys, _ in (query, support))
+        query_keys, support_keys = (
+            self.norm(self.chooses @ keys).flatten(1, 2) for keys, _ in (query, support)
+        )
         attention = (query_keys @ support_keys.mT * (self.sharpness / self.width**0.5)).softmax(-1)
         on_frames = (attention.unflatten(-1, (-1, len(self.chooses))) @ self.chooses).flatten(-2)
         values = self.chooses @ query[1]
@@ -82,8 +84,12 @@ class Trx(EpisodicMethod):
         distances = []
         for order, transformer in self._transformers():
             query = take(order, episodes.query)
-            distances.append(torch.stack([transformer.distance(query, take(order, ids)) for ids in members], -1))
+            distances.append(
+                torch.stack([transformer.distance(query, take(order, ids)) for ids in members], -1)
+            )
         return -self.log_scale.exp() * torch.stack(distances).mean(0)
 
     def _transformers(self) -> list[tuple[str, CrossTransformer]]:
-        return [(order, part) for order, part in self.transformers.items() if isinstance(part, CrossTransformer)]
+        return [
+            (order, part) for order, part in self.transformers.items() if isinstance(part, CrossTransformer)
+        ]

@@ -10,14 +10,15 @@ from features.errors import UserError
 from features.storage import digest, read_record, write_file, write_record
 from pipeline.caching.dataset import Stage1
 from pipeline.caching.finetuning import finetuned_datasets, link_path
-from pipeline.caching.selection import DEMO_NAME, remembered_extraction, select_videos
+from pipeline.caching.images import select_images, wants_images, wants_videos
+from pipeline.caching.selection import DEMO_NAME, select_videos
 from pipeline.evaluation.arenas import Arena
 from pipeline.evaluation.corpus import Corpus, require_split
 from pipeline.evaluation.episodic_jobs import Inspect
 from pipeline.evaluation.results import ResultJob
 from pipeline.evaluation.specs import Catalogue, Layer
 from pipeline.jobs import Job
-from pipeline.settings import Evaluation, Overrides, Source, names_of, resolve
+from pipeline.settings import Evaluation, Overrides, resolve
 from pipeline.tables.definitions import DEMO_PRESET, TABLES
 from pipeline.tables.planning import Planner, chosen_tables
 from pipeline.workspace import Workspace, log
@@ -29,15 +30,12 @@ class Publish(Job):
         self.evaluation = evaluation = resolve(Evaluation, given)
         layers = (model_sections, resolve(Overrides, given).settings or {})
         catalogue = Catalogue(evaluation.models or (), layers)
-        has_images = bool(evaluation.images or evaluation.external)
-        has_videos = not has_images or evaluation.demo or "videos" in given
+        has_videos = wants_videos(given) or evaluation.demo
         tables = chosen_tables(evaluation, catalogue, has_videos)
 
         videos, images, finetuned, self._links = None, None, {}, []
-        if has_images:
-            if not has_videos and (unused := [name for name in names_of(Source) if name in given]):
-                raise UserError(f"{unused[0]} applies to videos, and --images alone uses none. Add --videos.")
-            images = Arena.of_images(space, evaluation, remembered_extraction(space, given))
+        if wants_images(given):
+            images = Arena.of_images(select_images(space, given), evaluation)
         if has_videos:
             dataset = select_videos(space, given, evaluation.demo)
             require_split(dataset)
@@ -50,7 +48,9 @@ class Publish(Job):
 
         planner = Planner(evaluation, catalogue, videos, images, finetuned)
         self.tables = [planner.plan(table) for table in tables]
-        corpora = [corpus for arena in (videos, images) if arena for corpus in (arena.corpus, arena.pool.corpus)]
+        corpora = [
+            corpus for arena in (videos, images) if arena for corpus in (arena.corpus, arena.pool.corpus)
+        ]
         self.stage1 = Stage1(space, list(dict.fromkeys(corpus.dataset for corpus in corpora)))
         rows = [row for planned in self.tables for row in planned.rows]
         cmn = [row.scores[0].train for row in rows if row.scores and row.row.model == "cmn"]
@@ -70,7 +70,9 @@ class Publish(Job):
         if not (all(job.done() for job in self.needs()) and marker.exists()):
             return False
         run = read_record(marker)
-        return run["key"] == self._results_key() and all((self.folder / name).exists() for name in run["files"])
+        return run["key"] == self._results_key() and all(
+            (self.folder / name).exists() for name in run["files"]
+        )
 
     def work(self) -> None:
         from pipeline.report.page import report_files
@@ -84,7 +86,10 @@ class Publish(Job):
             raise UserError(f"No cell of any table can be filled: {cells[-1].note}. {coverage}")
         files: dict[str, str | bytes] = {"results.csv": formats.as_csv(sheets)}
         for sheet in sheets:
-            files |= {f"{sheet.name}.md": formats.as_markdown(sheet), f"{sheet.name}.tex": formats.as_latex(sheet)}
+            files |= {
+                f"{sheet.name}.md": formats.as_markdown(sheet),
+                f"{sheet.name}.tex": formats.as_latex(sheet),
+            }
         files |= report_files(self, sheets)
         # The first table goes last, where it stays in view.
         files["tables.txt"] = "\n".join(map(formats.as_terminal, [*sheets[1:], sheets[0]]))

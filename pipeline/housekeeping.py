@@ -18,7 +18,11 @@ from pipeline.workspace import FOLDERS, Workspace, remove
 
 def manifests_in_use(space: Workspace) -> tuple[set[Path], list[Manifest]]:
     """The paths that the latest run of each kind noted, and the data sets among them."""
-    paths = {space.root / path for use in (space.root / "uses").glob("*.json") for path in read_record(use)["paths"]}
+    paths = {
+        space.root / path
+        for use in (space.root / "uses").glob("*.json")
+        for path in read_record(use)["paths"]
+    }
     listings = [current_path(space.root), *(path for path in paths if path.parent.name == "datasets")]
     manifests = [Manifest.read(path) for path in listings if path.exists()]
     return paths, [part for manifest in manifests for part in (manifest, *views_of(manifest))]
@@ -28,7 +32,9 @@ def unused(space: Workspace) -> Iterator[Path]:
     paths, manifests = manifests_in_use(space)
     wanted: dict[Path, set[str]] = {}
     for manifest in manifests:
-        wanted.setdefault(manifest.recipe.folder(space.root), set()).update(e.fingerprint for e in manifest.entries)
+        wanted.setdefault(manifest.recipe.folder(space.root), set()).update(
+            e.fingerprint for e in manifest.entries
+        )
         paths.add(manifest.recipe.backbone.folder(space.root))
     for folder in sorted((space.root / "features").glob("*")):
         if folder not in wanted:
@@ -41,7 +47,9 @@ def unused(space: Workspace) -> Iterator[Path]:
     for name in ("backbones", "datasets", "finetuned", "pools", "trained", "scores"):
         # A checkpoint is a run that has yet to finish.
         candidates = sorted(path for path in (space.root / name).glob("*") if path not in paths)
-        yield from (path for path in candidates if path.suffix != ".checkpoint" and not any(path.glob("checkpoint.*")))
+        yield from (
+            path for path in candidates if path.suffix != ".checkpoint" and not any(path.glob("checkpoint.*"))
+        )
 
 
 def size_of(path: Path) -> int:
@@ -57,7 +65,9 @@ class Show(OneOff):
         root = self.space.root
         if current_path(root).exists():
             current = Manifest.read(current_path(root))
-            print(one_line(f"Current: {current.name}, {len(current.entries):,} videos; split: {current.split}"))
+            print(
+                one_line(f"Current: {current.name}, {len(current.entries):,} videos; split: {current.split}")
+            )
             print(f"         {current.recipe.describe()}\n")
         recipes = {Manifest.read(path).recipe for path in (root / "datasets").glob("*.json")}
         recipes |= {manifest.recipe for manifest in manifests_in_use(self.space)[1]}
@@ -67,12 +77,20 @@ class Show(OneOff):
             shards = [inspect_shard(path) for path in folder.glob("*.h5")]
             counts = f"{sum(len(shard.rows) for shard in shards if shard):,} files in {len(shards)} shards"
             damage = f", {shards.count(None)} damaged" if None in shards else ""
-            rows.append((f"features/{folder.name}", size_of(folder), f"{described.get(folder, 'unfinished')}: {counts}{damage}"))
+            rows.append(
+                (
+                    f"features/{folder.name}",
+                    size_of(folder),
+                    f"{described.get(folder, 'unfinished')}: {counts}{damage}",
+                )
+            )
         for name in FOLDERS:
             if name != "features" and (root / name).exists():
                 rows.append((name, size_of(root / name), f"{len(list((root / name).iterdir())):,} entries"))
         rows.append(("total", sum(size for _, size, _ in rows), ""))
-        print(tabulate([(name, _bytes(size), what) for name, size, what in rows], ("folder", "size", "holds")))
+        print(
+            tabulate([(name, _bytes(size), what) for name, size, what in rows], ("folder", "size", "holds"))
+        )
         print(f"\nPrune would free {_bytes(sum(map(size_of, unused(self.space))))}.", flush=True)
 
 
@@ -90,4 +108,7 @@ class Remove(OneOff):
             if self._has_consent:
                 remove(path)
         total = _bytes(sum(paths.values()))
-        print(f"Freed {total}." if self._has_consent else f"Nothing was removed. Pass --yes to free {total}.", flush=True)
+        print(
+            f"Freed {total}." if self._has_consent else f"Nothing was removed. Pass --yes to free {total}.",
+            flush=True,
+        )

@@ -38,7 +38,9 @@ def flags(*groups: Any, leave_out: tuple[str, ...] = ()) -> Callable[[type[T]], 
 
     def decorate(task: type[T]) -> type[T]:
         for field in (field for group in groups for field in dataclasses.fields(group)):
-            default = "" if field.default in (None, "") or field.type is bool else f" Default: {field.default}."
+            default = (
+                "" if field.default in (None, "") or field.type is bool else f" Default: {field.default}."
+            )
             kind = luigi.BoolParameter if field.type is bool else Flag
             if field.name not in leave_out:
                 parameter = kind(default=None, description=field.metadata["description"] + default)
@@ -153,7 +155,9 @@ def start() -> None:
     except UserError as error:
         raise SystemExit(str(error)) from None
     set_luigi_defaults()
-    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # huge pages spare torch's large tensors most page faults
+    os.environ.setdefault(
+        "THP_MEM_ALLOC_ENABLE", "1"
+    )  # huge pages spare torch's large tensors most page faults
     logging.getLogger("luigi-interface").addFilter(_without_traceback)
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)

@@ -59,7 +59,9 @@ class Extraction:
     fps: float | None = setting(None, "Frames a second instead, for variable lengths.", gt=0, le=1000)
     backbone: str = setting(RESNET50, "torchvision's ImageNet V1 ResNet-50, or any timm model name.")
     weights: Location | None = setting(None, "A safetensors file to use instead of the hub's weights.")
-    image_size: int | None = setting(None, "Input side in pixels; the backbone's own by default.", ge=32, le=1024)
+    image_size: int | None = setting(
+        None, "Input side in pixels; the backbone's own by default.", ge=32, le=1024
+    )
     precision: Annotated[Literal["fp32", "fp16", "int8"], AnyCase] = setting(
         "fp32", "fp32 is exact; fp16 needs CUDA; int8 is the fastest on a CPU."
     )
@@ -82,18 +84,26 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Evaluation:
-    models: Names | None = setting(None, "Only these models' rows; a .py file adds your own method.")
-    tables: Names | None = setting(None, "Only these tables.")
+class Images:
+    images: Location | None = setting(None, "Class folders of novel images, for the second paper's tables.")
+    external: Location | None = setting(None, "The images of the external memory.")
+
+
+@dataclass(frozen=True)
+class Sampling:
     episodes: int = setting(20_000, "Episodes a cell, as in the CMN paper.", ge=2, le=1_000_000)
     seed: int = setting(0, "Draws episodes and starts training; never changes the split.", ge=0, lt=2**31)
+    demo: bool = setting(False, "Use the generated demo set, whatever the work folder holds.")
+
+
+@dataclass(frozen=True)
+class Evaluation(Sampling):
+    models: Names | None = setting(None, "Only these models' rows; a .py file adds your own method.")
+    tables: Names | None = setting(None, "Only these tables.")
     repeats: int = setting(1, "Train each episodic model with this many seeds.", ge=1, le=100)
     draws: int = setting(3, "Support sets for methods that train on each one.", ge=1, le=1000)
     all_rows: bool = setting(False, "Also fill the abstraction-memory rows that are costly on videos.")
-    images: Location | None = setting(None, "Class folders of novel images, for the second paper's tables.")
-    external: Location | None = setting(None, "The images of the external memory.")
     text_model: str = setting("sentence-transformers/all-MiniLM-L6-v2", "Embeds class names.")
-    demo: bool = setting(False, "Use the generated demo set, whatever the work folder holds.")
 
 
 @dataclass(frozen=True)
@@ -131,7 +141,7 @@ class Consent:
     yes: bool = setting(False, "Prune: really delete, rather than list.")
 
 
-GROUPS = (Machine, Source, Extraction, Evaluation, Overrides, Schedule, Labelling, Importing, Consent)
+GROUPS = (Machine, Source, Extraction, Images, Evaluation, Overrides, Schedule, Labelling, Importing, Consent)
 
 
 def names_of(*groups: Any) -> list[str]:
@@ -148,7 +158,9 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> UserError:
 def resolve(group: type[T], given: Mapping[str, object], owner: str = "") -> T:
     """Build a group of settings from those of `given` that belong to it."""
     try:
-        return TypeAdapter(group).validate_python({key: given[key] for key in names_of(group) if key in given})
+        return TypeAdapter(group).validate_python(
+            {key: given[key] for key in names_of(group) if key in given}
+        )
     except ValidationError as error:
         problem = error.errors()[0]
         name = str(problem["loc"][0])

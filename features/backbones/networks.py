@@ -67,11 +67,15 @@ def _from_timm(backbone: Backbone, weights: Path | None) -> tuple[Network, nn.Mo
     try:
         config = timm.models.get_pretrained_cfg(name, allow_unregistered=False)
     except RuntimeError as error:
-        raise UserError(f"--backbone {name} is not a timm model; timm.list_pretrained() names them.") from error
+        raise UserError(
+            f"--backbone {name} is not a timm model; timm.list_pretrained() names them."
+        ) from error
     if not weights and not config.hf_hub_id:
         raise UserError(f"timm has no pretrained weights on the hub for {name}. Name a file with --weights.")
     if config.crop_mode == "border":
-        raise UserError(f"{name} pads its input instead of cropping it, which is not supported. Pick another.")
+        raise UserError(
+            f"{name} pads its input instead of cropping it, which is not supported. Pick another."
+        )
     file = weights or _download(config.hf_hub_id)
     _read_weights(file)
     crop = backbone.image_size or config.input_size[1]

@@ -27,16 +27,21 @@ class Frames(quantization.CalibrationDataReader):
 
 def quantize(files: BackboneFiles, frames: Sequence[np.ndarray]) -> None:
     exact = files.onnx("fp32")
+    network = onnx.load(exact)
+    # Rounding the first layer costs more accuracy than any other; clipping rare peaks gains some.
+    first_layer = [node.name for node in network.graph.node if node.op_type == "Conv"][:1]
     with tempfile.TemporaryDirectory(PARTIAL_SUFFIX, ".", exact.parent) as folder:
         quantized = Path(folder) / "int8.onnx"
         logging.disable(logging.WARNING)  # advice about pre-processing, which the export has done
         try:
             quantization.quantize_static(
-                onnx.load(exact),
+                network,
                 quantized,
                 Frames(frames),
                 op_types_to_quantize=["Conv", "Relu", "Add", "MaxPool", "MatMul"],
                 activation_type=quantization.QuantType.QUInt8,
+                nodes_to_exclude=first_layer,
+                extra_options={"CalibMovingAverage": True, "CalibMovingAverageConstant": 0.1},
                 per_channel=True,
                 reduce_range=True,  # full-range weights overflow on processors without VNNI
             )

@@ -31,7 +31,9 @@ DROP_EVERY, MOMENTUM = 10, 0.9
 class BackboneTrainer:
     def __init__(self, job: "FineTuneBackbone") -> None:
         self.job, self.schedule, self.device = job, job.whole.schedule, job.space.start_torch()
-        self.recipe = replace(job.start, frames=job.start.frames or FRAMES_AT_A_RATE, fps=None, decoder="pyav")
+        self.recipe = replace(
+            job.start, frames=job.start.frames or FRAMES_AT_A_RATE, fps=None, decoder="pyav"
+        )
         self.network, _ = load_network(job.start.backbone, job.start_weights)
         self.classes = {label: n for n, label in enumerate(sorted({entry.label for entry in job.entries}))}
         with checkpoints.seeded(0):
@@ -74,11 +76,15 @@ class BackboneTrainer:
         learning = (time.monotonic() - start) / len(frames[:MICRO_BATCH])
         to_train = len(self.job.entries) * (self.schedule.epochs - self.position / self.groups)
         to_extract = sum(entry.part in ("val", "test") for entry in self.job.whole.dataset.manifest.entries)
-        return self.recipe.frames * (to_train * (decoding + learning) + to_extract * (decoding + learning / 4))
+        return self.recipe.frames * (
+            to_train * (decoding + learning) + to_extract * (decoding + learning / 4)
+        )
 
     def _train_group(self, epoch: int, group: int) -> None:
         order = np.random.default_rng(epoch).permutation(len(self.job.entries))
-        frames, labels = self._decode([self.job.entries[n] for n in np.array_split(order, self.groups)[group]], epoch)
+        frames, labels = self._decode(
+            [self.job.entries[n] for n in np.array_split(order, self.groups)[group]], epoch
+        )
         self.optimizer.param_groups[0]["lr"] = self.schedule.learning_rate * 0.1 ** (epoch // DROP_EVERY)
         shuffled = np.random.default_rng([epoch, group]).permutation(len(frames))
         for batch in np.array_split(shuffled, max(1, round(len(frames) / self.schedule.batch_size))):
@@ -99,11 +105,20 @@ class BackboneTrainer:
         files, recipe = self.job.whole.dataset.files, replace(self.recipe, view=epoch + 1)
         assert files
         clips = self.pool.map(
-            Request(files.by_fingerprint[e.fingerprint].path, recipe, self.network.preprocessing, int(e.fingerprint, 16))
+            Request(
+                files.by_fingerprint[e.fingerprint].path,
+                recipe,
+                self.network.preprocessing,
+                int(e.fingerprint, 16),
+            )
             for e in entries
         )
-        readable = [(clip, entry) for clip, entry in zip(clips, entries, strict=True) if isinstance(clip, Extracted)]
+        readable = [
+            (clip, entry) for clip, entry in zip(clips, entries, strict=True) if isinstance(clip, Extracted)
+        ]
         if not readable:
-            raise UserError(f"None of {len(entries)} training videos, such as {entries[0].id}, can be read now.")
+            raise UserError(
+                f"None of {len(entries)} training videos, such as {entries[0].id}, can be read now."
+            )
         frames = [frame for clip, _ in readable for frame in clip.values]
         return frames, [self.classes[entry.label] for clip, entry in readable for _ in clip.values]

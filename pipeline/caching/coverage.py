@@ -34,7 +34,9 @@ def coverage(cache: FeatureCache) -> list[ClassCoverage]:
     listed = Counter((entry.part, entry.label) for entry in entries)
     cached = Counter(entry.label for entry in entries if entry.id in cache)
     usable = Counter(entry.label for entry in usable_entries(cache))
-    return [ClassCoverage(*key, count, cached[key[1]], usable[key[1]]) for key, count in sorted(listed.items())]
+    return [
+        ClassCoverage(*key, count, cached[key[1]], usable[key[1]]) for key, count in sorted(listed.items())
+    ]
 
 
 def describe_coverage(classes: list[ClassCoverage], part: str, limit: int | None = NAMED_CLASSES) -> str:
@@ -45,7 +47,9 @@ def describe_coverage(classes: list[ClassCoverage], part: str, limit: int | None
     rows = [row for row in classes if row.part == part]
     cached, listed = sum(row.cached for row in rows), sum(row.listed for row in rows)
     text = f"{part or 'no split'}: {len(rows)} classes, {cached:,} of {listed:,} cached."
-    if gaps := sorted((row for row in rows if row.cached < row.listed), key=lambda row: row.cached / row.listed):
+    if gaps := sorted(
+        (row for row in rows if row.cached < row.listed), key=lambda row: row.cached / row.listed
+    ):
         text += f" Incomplete: {named([f'{row.label} {row.cached}/{row.listed}' for row in gaps])}."
     if copies := cached - sum(row.usable for row in rows):
         text += f" {copies:,} byte-identical copies are left out of evaluation."

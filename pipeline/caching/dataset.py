@@ -62,7 +62,7 @@ class Dataset(Job):
         self.key = digest(self.path.stem, is_current, [fill.key for fill in self._fills])
         self._is_done = False
 
-    def needs(self) -> Sequence[Job]:
+    def needs(self) -> Sequence[FillStore]:
         return self._fills
 
     def done(self) -> bool:
@@ -113,7 +113,12 @@ class Dataset(Job):
                 log.info("  %s", describe_coverage(classes, part, limit=None))
         log.info(
             "%s: %s cached (%s), %s skipped%s.",
-            *(manifest.name, f"{len(self.cache):,}", manifest.recipe.describe(), f"{len(self.cache.skipped):,}"),
+            *(
+                manifest.name,
+                f"{len(self.cache):,}",
+                manifest.recipe.describe(),
+                f"{len(self.cache.skipped):,}",
+            ),
             f" (reasons in {self.space.root / 'skipped.csv'})" if self.cache.skipped else "",
         )
 
@@ -134,7 +139,9 @@ class Stage1(Job):
         return self.datasets
 
     def done(self) -> bool:
-        return all(data.done() for data in self.datasets) and holds(self._skipped, skipped_text(self.datasets))
+        return all(data.done() for data in self.datasets) and holds(
+            self._skipped, skipped_text(self.datasets)
+        )
 
     def work(self) -> None:
         write_file(self._skipped, skipped_text(self.datasets))

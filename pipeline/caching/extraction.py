@@ -77,7 +77,11 @@ class FillStore(Job):
     @cached_property
     def pool(self) -> DecodePool:
         """Stays warm from shard to shard when they run in one process."""
-        backbone, precision, timeout = self.prepare.backbone, self.recipe.precision, self.space.machine.timeout
+        backbone, precision, timeout = (
+            self.prepare.backbone,
+            self.recipe.precision,
+            self.space.machine.timeout,
+        )
         if self.prepare.uses_onnx():
             self.prepare.export()
             return DecodePool(self.space.cores, timeout, network=backbone.onnx(precision))

@@ -20,7 +20,9 @@ COMMAND = "luigi --module tasks FineTune"
 
 def training_entries(manifest: Manifest) -> list[Entry]:
     elsewhere = {entry.fingerprint for entry in manifest.entries if entry.part != "train"} | {""}
-    return [entry for entry in manifest.entries if entry.part == "train" and entry.fingerprint not in elsewhere]
+    return [
+        entry for entry in manifest.entries if entry.part == "train" and entry.fingerprint not in elsewhere
+    ]
 
 
 def link_path(dataset: Dataset) -> Path:
@@ -33,8 +35,14 @@ def finetuned_datasets(dataset: Dataset) -> dict[str, Dataset]:
     """By stream, those that cover today's validation and test videos."""
     link = link_path(dataset)
     recipes = read_record(link)["recipes"] if link.exists() else {}
-    manifests = {stream: _seen_through(dataset, Recipe.from_record(recipe)) for stream, recipe in recipes.items()}
-    return {stream: Dataset(dataset.space, seen) for stream, seen in manifests.items() if is_whole(dataset.space, seen)}
+    manifests = {
+        stream: _seen_through(dataset, Recipe.from_record(recipe)) for stream, recipe in recipes.items()
+    }
+    return {
+        stream: Dataset(dataset.space, seen)
+        for stream, seen in manifests.items()
+        if is_whole(dataset.space, seen)
+    }
 
 
 def _seen_through(dataset: Dataset, recipe: Recipe) -> Manifest:
@@ -89,7 +97,9 @@ class FineTuning(Job):
     def __init__(self, dataset: Dataset, schedule: Schedule) -> None:
         require_split(dataset)
         if len({entry.label for entry in training_entries(dataset.manifest)}) < 2:
-            raise UserError("Fine-tuning needs videos of two or more training classes. Check --videos and --split.")
+            raise UserError(
+                "Fine-tuning needs videos of two or more training classes. Check --videos and --split."
+            )
         self.space, self.dataset, self.schedule = dataset.space, dataset, schedule
         self.estimate = Estimate(self)
         self.trainings = [FineTuneBackbone(self, stream) for stream in STREAMS]

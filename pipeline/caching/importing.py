@@ -15,7 +15,9 @@ SIDE_FILES = ("_fps", "_timestamps_ms")  # video_features writes these beside ea
 def find_arrays(root: Path, suffix: str) -> list[Found]:
     files = [file for file in find_files(root, frozenset({".npy"})) if not file.stem.endswith(SIDE_FILES)]
     suffix = suffix or _shared_suffix(files)
-    chosen = [file._replace(stem=file.stem.removesuffix(suffix)) for file in files if file.stem.endswith(suffix)]
+    chosen = [
+        file._replace(stem=file.stem.removesuffix(suffix)) for file in files if file.stem.endswith(suffix)
+    ]
     if not chosen:
         raise UserError(f"No file in {root} ends in {suffix}.npy. Check --suffix.")
     return chosen
@@ -51,5 +53,7 @@ def _shared_suffix(files: list[Found]) -> str:
         if Path(file.path).with_name(f"{file.stem.rpartition('_')[0]}_fps.npy").exists()
     }
     if len(suffixes) > 1:
-        raise UserError(f"There are several kinds of feature. Pick one with --suffix: {', '.join(sorted(suffixes))}.")
+        raise UserError(
+            f"There are several kinds of feature. Pick one with --suffix: {', '.join(sorted(suffixes))}."
+        )
     return suffixes.pop() if suffixes else ""

@@ -69,7 +69,11 @@ def import_features(space: Workspace, given: Given) -> Dataset:
 
 
 def plain_dataset(
-    space: Workspace, collection: Collection, extraction: Extraction, media: str, leave_out: Container[str] = ()
+    space: Workspace,
+    collection: Collection,
+    extraction: Extraction,
+    media: str,
+    leave_out: Container[str] = (),
 ) -> Dataset:
     """A data set that the work folder does not remember as its own."""
     files = Files(space, collection)
@@ -154,7 +158,9 @@ def _matching_cache(space: Workspace, current: Manifest, wanted: Given, chosen: 
         extraction = resolve(Extraction, wanted)
         if extraction.weights and "weights" not in chosen:  # the remembered file itself may be gone
             recipe = recipe_for(replace(extraction, weights=None))
-            recipe = replace(recipe, backbone=replace(recipe.backbone, weights=current.recipe.backbone.weights))
+            recipe = replace(
+                recipe, backbone=replace(recipe.backbone, weights=current.recipe.backbone.weights)
+            )
         else:
             recipe = recipe_for(extraction)
         settings = json.loads(to_json(extraction)) | {"frames": recipe.frames or None}

@@ -27,7 +27,18 @@ SHAPES = {
     "gear": (28, 0.8),
     "burst": (36, 0.45),
 }
-PATTERNS = ("plain", "striped", "chequered", "dotted", "ringed", "rayed", "wavy", "gridded", "speckled", "split")
+PATTERNS = (
+    "plain",
+    "striped",
+    "chequered",
+    "dotted",
+    "ringed",
+    "rayed",
+    "wavy",
+    "gridded",
+    "speckled",
+    "split",
+)
 
 
 def generate(folder: Path) -> None:

@@ -78,7 +78,9 @@ def _openimages_names(paths: list[Path], root: Path) -> dict[str, str]:
     return names
 
 
-def _openimages_labels(paths: list[Path], names: dict[str, str], ids: dict[str, str]) -> tuple[Labels, Labels]:
+def _openimages_labels(
+    paths: list[Path], names: dict[str, str], ids: dict[str, str]
+) -> tuple[Labels, Labels]:
     human: dict[str, set[str]] = defaultdict(set)
     machine: dict[str, set[str]] = defaultdict(set)
     for path in paths:
@@ -97,6 +99,10 @@ def _openimages_labels(paths: list[Path], names: dict[str, str], ids: dict[str, 
             if is_present:
                 (machine if row["source"].lower() == "machine" else human)[ids[row["image"]]].add(name)
     if not human and not machine:
-        raise UserError(f"{paths[0]} labels none of the images beside it. Use the label file of their subset.")
-    given, guessed = ({image: sorted(found) for image, found in source.items()} for source in (human, machine))
+        raise UserError(
+            f"{paths[0]} labels none of the images beside it. Use the label file of their subset."
+        )
+    given, guessed = (
+        {image: sorted(found) for image, found in source.items()} for source in (human, machine)
+    )
     return given, guessed

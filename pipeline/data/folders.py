@@ -16,7 +16,8 @@ VIDEO_TYPES = frozenset(
 IMAGE_TYPES = frozenset(".avif .bmp .gif .jpeg .jpg .png .ppm .tif .tiff .webp".split())
 # Folders that group a download, rather than name a class.
 GROUPING = re.compile(
-    r"(videos?_)?(train|training|val|valid|validation|test|testing)(_256)?|videos|replacement\w*", re.IGNORECASE
+    r"(videos?_)?(train|training|val|valid|validation|test|testing)(_256)?|videos|replacement\w*",
+    re.IGNORECASE,
 )
 
 
@@ -43,7 +44,9 @@ def find_files(root: Path, types: frozenset[str], workdir: Path | None = None) -
     for file in _walk(str(root), (), {os.path.realpath(workdir)} if workdir else set(), types):
         found.append(file)
         if len(found) > MAX_ITEMS:
-            raise UserError(f"{root} holds more than the limit of {MAX_ITEMS:,} files. Name a smaller folder.")
+            raise UserError(
+                f"{root} holds more than the limit of {MAX_ITEMS:,} files. Name a smaller folder."
+            )
     if not found:
         raise UserError(
             f"{root} holds no {' '.join(sorted(types))} files. Check the path, and that its drive is mounted."

@@ -23,7 +23,9 @@ class FetchClips(OneOff):
         elif self._split == "kinetics100":
             lists = published_lists.fetch(self._split, self.space.machine)
         else:
-            raise UserError(f"--split {self._split} lists no Kinetics clips. Use kinetics100, or a folder of lists.")
+            raise UserError(
+                f"--split {self._split} lists no Kinetics clips. Use kinetics100, or a folder of lists."
+            )
         wanted = {video for entry in read_lists(lists) if (video := youtube_id(entry.name))}
         if not wanted:
             raise UserError(f"The lists in {self._split} name no Kinetics clip, such as ID_000012_000022.")

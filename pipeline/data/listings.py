@@ -14,7 +14,18 @@ from pipeline.data.text_files import read_lines, read_table
 from pipeline.workspace import log
 
 ANNOTATION_COLUMNS = {
-    "video": ("youtube_id", "video", "video_id", "video_name", "file", "filename", "path", "clip", "name", "id"),
+    "video": (
+        "youtube_id",
+        "video",
+        "video_id",
+        "video_name",
+        "file",
+        "filename",
+        "path",
+        "clip",
+        "name",
+        "id",
+    ),
     "label": ("label", "class", "class_name", "category", "action", "template"),
     "start": ("time_start",),
     "end": ("time_end",),
@@ -35,7 +46,9 @@ def find_lists(folder: Path) -> dict[str, Path]:
         matches = sorted(path for path in folder.iterdir() if pattern.fullmatch(path.name))
         if len(matches) != 1:
             found = ", ".join(path.name for path in matches) or "none"
-            raise UserError(f"{folder} must hold exactly one {part} list, such as {part}.list; found {found}.")
+            raise UserError(
+                f"{folder} must hold exactly one {part} list, such as {part}.list; found {found}."
+            )
         lists[part] = matches[0]
     return lists
 
@@ -64,10 +77,14 @@ def _read_annotations(path: Path) -> Iterator[Listed]:
         *folders, name = re.split(r"[/\\]", row["video"])
         name = _stem(name)
         if name == "#NAME?":
-            raise UserError(f"{path}, line {line}: a spreadsheet has turned the id into #NAME?. Use the original.")
+            raise UserError(
+                f"{path}, line {line}: a spreadsheet has turned the id into #NAME?. Use the original."
+            )
         if row.get("start") and row.get("end") and len(name) == 11:  # Kinetics
             try:
-                name += "".join(f"_{int(float(row[edge].replace(',', '.'))):06d}" for edge in ("start", "end"))
+                name += "".join(
+                    f"_{int(float(row[edge].replace(',', '.'))):06d}" for edge in ("start", "end")
+                )
             except (ValueError, OverflowError):
                 raise UserError(f"{path}, line {line}: time_start and time_end must be seconds.") from None
         yield Listed(row["label"], name, folder="".join(folders[-1:]))

@@ -29,7 +29,9 @@ def locate(listed: list[Listed], files: list[Found]) -> list[Item]:
 
     def in_own_folder(entry: Listed) -> list[Found]:
         wanted = _letters(entry.folder or entry.label)
-        same = [file for file in by_stem.get(_folded(entry.name), []) if wanted in map(_letters, file.folders)]
+        same = [
+            file for file in by_stem.get(_folded(entry.name), []) if wanted in map(_letters, file.folders)
+        ]
         return [file for file in same if entry.label in file.folders] or same
 
     # Where classes have folders, another class's `001.mp4` must not stand in for a missing one.
@@ -45,7 +47,9 @@ def locate(listed: list[Listed], files: list[Found]) -> list[Item]:
         else:
             candidates = namesakes
         path = _best(entry, candidates)
-        items.append(Item(f"{entry.label}/{entry.name}", entry.label, path, entry.part, "" if path else "not found"))
+        items.append(
+            Item(f"{entry.label}/{entry.name}", entry.label, path, entry.part, "" if path else "not found")
+        )
     return _unambiguous(items)
 
 
@@ -66,13 +70,17 @@ def _unambiguous(items: list[Item]) -> list[Item]:
     for item in items:
         owner = owners.setdefault(item.path, item) if item.path else item
         if owner.label != item.label:
-            raise UserError(f"{owner.id} and {item.id} both name {item.path}. List each video under one class.")
+            raise UserError(
+                f"{owner.id} and {item.id} both name {item.path}. List each video under one class."
+            )
         if owner is item:
             unique.append(item)
         elif _folded(owner.id) != _folded(item.id):
             unique.append(item._replace(path="", problem=f"its file is already listed as {owner.id}"))
     uses = Counter(item.id for item in unique)
-    return [item._replace(id=f"{item.id} ({n})") if uses[item.id] > 1 else item for n, item in enumerate(unique)]
+    return [
+        item._replace(id=f"{item.id} ({n})") if uses[item.id] > 1 else item for n, item in enumerate(unique)
+    ]
 
 
 def _folded(text: str) -> str:

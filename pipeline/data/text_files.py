@@ -30,15 +30,23 @@ def read_table(
 ) -> Iterator[tuple[int, dict[str, str]]]:
     """Yield (line number, row). `columns` gives the headings that each column may go by, best first."""
     skip, separator, width, places = _find_header(path, columns, optional)
-    rows = csv.reader(itertools.islice(read_lines(path), skip, None), delimiter=separator, skipinitialspace=True)
+    rows = csv.reader(
+        itertools.islice(read_lines(path), skip, None), delimiter=separator, skipinitialspace=True
+    )
     try:
         heading = next(rows)
         for cells in rows:
-            if not "".join(cells).strip() or cells == heading or (len(cells) == 1 and cells[0].startswith("#")):
+            if (
+                not "".join(cells).strip()
+                or cells == heading
+                or (len(cells) == 1 and cells[0].startswith("#"))
+            ):
                 continue
             line = skip + rows.line_num
             if "".join(cells[width:]).strip():
-                raise UserError(f"{path}, line {line}: more cells than headings. Quote cells with {separator!r}.")
+                raise UserError(
+                    f"{path}, line {line}: more cells than headings. Quote cells with {separator!r}."
+                )
             row = {name: cells[place].strip() if place < len(cells) else "" for name, place in places.items()}
             for name, value in row.items():
                 if "\n" in value or not (value or name in optional):

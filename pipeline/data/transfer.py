@@ -82,7 +82,9 @@ class Download(io.RawIOBase):
             raise
 
     def _connect(self) -> requests.Response:
-        headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={self.position}-"} if self.position else {})
+        headers = {"Accept-Encoding": "identity"} | (
+            {"Range": f"bytes={self.position}-"} if self.position else {}
+        )
         response = requests.get(self._url, headers=headers, stream=True, timeout=TIMEOUT)
         response.raise_for_status()
         behind = 0 if response.status_code == 206 else self.position  # a server may ignore Range

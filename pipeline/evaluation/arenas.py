@@ -4,18 +4,13 @@ from collections import defaultdict
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from features.errors import UserError
 from features.storage import digest
 from pipeline.caching.dataset import Dataset
-from pipeline.caching.selection import plain_dataset
-from pipeline.data.collection import Collection
-from pipeline.data.external import class_names, read_external
-from pipeline.data.folders import IMAGE_TYPES, by_class_folder, find_files
+from pipeline.caching.images import ImageSets
 from pipeline.evaluation.corpus import Corpus
 from pipeline.evaluation.pool_job import BuildPool, synonyms
 from pipeline.jobs import Job
-from pipeline.settings import Evaluation, Extraction
-from pipeline.workspace import Workspace
+from pipeline.settings import Evaluation
 
 if TYPE_CHECKING:
     from pipeline.evaluation.parts import Part
@@ -34,21 +29,9 @@ class Arena:
         return cls(corpus, BuildPool(corpus, "train", evaluation.text_model))
 
     @classmethod
-    def of_images(cls, space: Workspace, evaluation: Evaluation, extraction: Extraction) -> "Arena":
-        if not (evaluation.images and evaluation.external):
-            raise UserError("--images DIR (the novel classes) and --external DIR (the memory) go together.")
-        root = evaluation.images
-        items = by_class_folder(root, find_files(root, IMAGE_TYPES, space.root))
-        names = class_names(root, {item.label for item in items})
-        items = [item._replace(label=names[item.label], part="test" if item.label else "") for item in items]
-        external = read_external(evaluation.external, space.root)
-        novel = plain_dataset(space, Collection(root.name, root, items), extraction, "image")
-        # A copy of a novel image in the external memory would hand the model its queries.
-        copies = {entry.fingerprint for entry in novel.manifest.entries}
-        outside = plain_dataset(space, external.collection, extraction, "image", leave_out=copies)
-        labels = {"given": external.given, "machine": external.machine}
-        pool = BuildPool(Corpus(outside), "", evaluation.text_model, labels)
-        return cls(ImageCorpus(novel, pool), pool)
+    def of_images(cls, sets: ImageSets, evaluation: Evaluation) -> "Arena":
+        pool = BuildPool(Corpus(sets.external), "", evaluation.text_model, sets.labels)
+        return cls(ImageCorpus(sets.novel, pool), pool)
 
     @property
     def label_source(self) -> str:
@@ -60,7 +43,9 @@ class Arena:
 
     def overlapping_classes(self) -> list[str]:
         known = synonyms(self.pool.result["vocabulary"][self.label_source])
-        return sorted({entry.label for entry in self.corpus.entries("test") if synonyms([entry.label]) & known})
+        return sorted(
+            {entry.label for entry in self.corpus.entries("test") if synonyms([entry.label]) & known}
+        )
 
 
 class ImageCorpus(Corpus):
@@ -94,7 +79,10 @@ class ImageCorpus(Corpus):
         ranked = sorted(members, key=lambda name: (-min(len(members[name]), IMAGES_PER_CLASS), digest(name)))
         held_out = min(HELD_OUT_CLASSES, len(ranked) // 3)
         return {
-            part: ([members[name][:IMAGES_PER_CLASS] for name in names], [r for name in names for r in members[name]])
+            part: (
+                [members[name][:IMAGES_PER_CLASS] for name in names],
+                [r for name in names for r in members[name]],
+            )
             for part, names in (("val", ranked[:held_out]), ("train", ranked[held_out:MAX_CLASSES]))
         }
 
@@ -104,5 +92,7 @@ class ImageCorpus(Corpus):
         if name == "test":
             return super()._load(name)
         entries, classes = self._pool.entries, self.rows[name][0]
-        chosen = [entries[row]._replace(label=str(number)) for number, rows in enumerate(classes) for row in rows]
+        chosen = [
+            entries[row]._replace(label=str(number)) for number, rows in enumerate(classes) for row in rows
+        ]
         return Part.load(self._pool.corpus.dataset.cache, chosen)

@@ -32,7 +32,9 @@ def load_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
             check_version(record["format_version"], path)
             return {name: file.get_tensor(name) for name in file.keys()}, record  # noqa: SIM118
     except (SafetensorError, KeyError, TypeError) as error:
-        raise UserError(f"{path} is damaged, or was not saved by fewshot-video. Delete or replace it.") from error
+        raise UserError(
+            f"{path} is damaged, or was not saved by fewshot-video. Delete or replace it."
+        ) from error
 
 
 def with_prefix(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
@@ -40,7 +42,11 @@ def with_prefix(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]
 
 
 def under_prefix(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    return {name.removeprefix(f"{prefix}/"): value for name, value in tensors.items() if name.startswith(f"{prefix}/")}
+    return {
+        name.removeprefix(f"{prefix}/"): value
+        for name, value in tensors.items()
+        if name.startswith(f"{prefix}/")
+    }
 
 
 def training_state(module: nn.Module, optimizer: torch.optim.Optimizer) -> dict[str, Tensor]:
@@ -54,7 +60,9 @@ def restore_training(module: nn.Module, optimizer: torch.optim.Optimizer, tensor
     module.load_state_dict(under_prefix("model", tensors))
     groups = optimizer.state_dict()["param_groups"]
     states = {number: under_prefix(f"optimizer/{number}", tensors) for number in groups[0]["params"]}
-    optimizer.load_state_dict({"state": {n: state for n, state in states.items() if state}, "param_groups": groups})
+    optimizer.load_state_dict(
+        {"state": {n: state for n, state in states.items() if state}, "param_groups": groups}
+    )
 
 
 @contextmanager
@@ -79,9 +87,13 @@ def load_model(folder: str | Path, device: str = "cpu", target: str = "") -> Any
 def rebuild(tensors: dict[str, Tensor], record: dict[str, Any], device: str, target: str = "") -> Any:
     # A saved file never decides what code is imported.
     if not target and record["name"] not in METHODS:
-        raise UserError(f"{record['name']} is not a built-in model, so it cannot be loaded from its folder alone.")
+        raise UserError(
+            f"{record['name']} is not a built-in model, so it cannot be loaded from its folder alone."
+        )
     target = target or METHODS[record["name"]].target
-    method = build(target, record["dim"], resolve(method_class(target).Settings, record["settings"]), 0, "cpu")
+    method = build(
+        target, record["dim"], resolve(method_class(target).Settings, record["settings"]), 0, "cpu"
+    )
     if "layers" in record:
         method.build(**record["layers"])
     method.load_state_dict(tensors)

@@ -47,7 +47,9 @@ class Corpus:
     def _load(self, name: str) -> "Part":
         from pipeline.evaluation.parts import Part
 
-        return Part.load(self.dataset.cache, self.entries(name), self.dataset.views if name == "train" else ())
+        return Part.load(
+            self.dataset.cache, self.entries(name), self.dataset.views if name == "train" else ()
+        )
 
     @cached_property
     def _usable(self) -> list[Entry]:

@@ -45,7 +45,9 @@ def all_ways(part: "Part", shot: int) -> int:
     return max(2, min(MAX_WAY, int((part.sizes > shot).sum())))
 
 
-def fitting_inputs(part: "Part", drawn: Drawn, pool: "ExternalPool | None", device: str) -> "tuple[Support, Any]":
+def fitting_inputs(
+    part: "Part", drawn: Drawn, pool: "ExternalPool | None", device: str
+) -> "tuple[Support, Any]":
     import torch
 
     from models.fitted import Support
@@ -82,7 +84,9 @@ class Tune(ResultJob):
         trials = [(*fitting_inputs(part, drawn, pool, device), drawn.answers[0]) for drawn in draws]
 
         def untrained(settings: Any) -> tuple[float, float]:
-            return _merit(self._curve(replace(settings, steps=0) if has_steps else settings, trials, device)[0])
+            return _merit(
+                self._curve(replace(settings, steps=0) if has_steps else settings, trials, device)[0]
+            )
 
         settings = max(candidates(self.spec), key=untrained) if self.spec.search else self.spec.settings
         chosen = {name: getattr(settings, name) for name in self.spec.search}
@@ -110,7 +114,9 @@ class Tune(ResultJob):
                         accuracy = 100 * (scores.argmax(-1) == truth).double().mean()
                         points.setdefault(step, []).append((float(accuracy), float(loss)))
         means = {step: np.mean(values, 0) for step, values in points.items()}
-        return [{"step": step, "accuracy": accuracy, "loss": loss} for step, (accuracy, loss) in means.items()]
+        return [
+            {"step": step, "accuracy": accuracy, "loss": loss} for step, (accuracy, loss) in means.items()
+        ]
 
 
 class Draw(ResultJob):
@@ -166,7 +172,9 @@ class Draw(ResultJob):
         videos = np.concatenate([drawn.support[0], drawn.query[0]])
         places = np.arange(len(videos))[None]
         local = drawn._replace(support=places[:, :n_supports], query=places[:, n_supports:])
-        return [100 * is_correct(method, embed_part(method, part.subset(videos), device), local, device).mean()]
+        return [
+            100 * is_correct(method, embed_part(method, part.subset(videos), device), local, device).mean()
+        ]
 
     def _fitted(self, part: "Part", drawn: Drawn, pool: "ExternalPool | None", device: str) -> dict[str, Any]:
         import torch
@@ -177,7 +185,13 @@ class Draw(ResultJob):
         support, queries = fitting_inputs(part, drawn, pool, device)
         _check_slots(self.spec.name, settings, support.n_way)
         if getattr(settings, "steps", 0):
-            log.info("Fitting %s: %d-way %d-shot, draw %d.", self.spec.name, support.n_way, self.problem.shot, self.number + 1)
+            log.info(
+                "Fitting %s: %d-way %d-shot, draw %d.",
+                self.spec.name,
+                support.n_way,
+                self.problem.shot,
+                self.number + 1,
+            )
         method = build(self.spec.entry.target, self.corpus.dim, settings, self.seed, device)
         with seeded(self.seed, self.number):
             method.fit(support, torch.Generator().manual_seed(self.seed + self.number))
@@ -186,7 +200,9 @@ class Draw(ResultJob):
         if self.is_showcase and pool:
             self._save(method, [part.labels[video] for video in drawn.support[0, : support.n_way]], pool)
             shown = np.linspace(0, len(queries) - 1, SHOWN_QUERIES).astype(int)
-            result["matches"] = self._matches(method, queries[shown], part.subset(drawn.query[0, shown]), pool)
+            result["matches"] = self._matches(
+                method, queries[shown], part.subset(drawn.query[0, shown]), pool
+            )
         return result
 
     def _save(self, method: Any, classes: list[str], pool: "ExternalPool") -> None:
@@ -196,7 +212,9 @@ class Draw(ResultJob):
         about = {"name": self.spec.name, "dim": method.dim, "settings": method.settings, "layers": layers}
         save_tensors(self.stored / MODEL_FILE, method.state_dict(), classes=classes, **about)
 
-    def _matches(self, method: Any, queries: Any, shown: "Part", pool: "ExternalPool") -> list[dict[str, Any]]:
+    def _matches(
+        self, method: Any, queries: Any, shown: "Part", pool: "ExternalPool"
+    ) -> list[dict[str, Any]]:
         """Figure 4: the three external items that each query reads most."""
         import torch
 

@@ -36,7 +36,9 @@ class Train(ResultJob):
 
         corpus, device = self.corpus, self.space.start_torch()
         checkpoint, seconds = self.stored / "checkpoint.safetensors", self.space.machine.checkpoint_seconds
-        trainer = Trainer(self.spec, corpus.part("train"), corpus.part("val"), self.seed, device, checkpoint, seconds)
+        trainer = Trainer(
+            self.spec, corpus.part("train"), corpus.part("val"), self.seed, device, checkpoint, seconds
+        )
         method, history = trainer.run(corpus.dim)
         recipe = corpus.dataset.manifest.recipe
         about = {"name": self.spec.name, "dim": corpus.dim, "settings": method.settings, "recipe": recipe}
@@ -114,8 +116,12 @@ class Inspect(ResultJob):
             # A later write may evict an earlier one, so each step is read off a memory that ends with it.
             memories = [method.remember(bank, order[:, :n], labels[:n]) for n in range(1, len(episode))]
             memory, blends = memories[-1]
-            slot = int(memory.read(bank.compare(order[:, -1:], order[:, :-1], left="key", right="parts")).argmax())
-            attention = [method.attention(*episode.batch([n], device))[0].tolist() for n in range(self.VIDEOS)]
+            slot = int(
+                memory.read(bank.compare(order[:, -1:], order[:, :-1], left="key", right="parts")).argmax()
+            )
+            attention = [
+                method.attention(*episode.batch([n], device))[0].tolist() for n in range(self.VIDEOS)
+            ]
         return {
             "videos": episode.ids,
             "labels": episode.labels,

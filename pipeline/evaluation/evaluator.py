@@ -33,7 +33,9 @@ def score_episodes(method: EpisodicMethod, bank: Bank, episodes: Episodes) -> Te
     """(episodes, queries, way), in batches of the size that the method asks for."""
     n_supports = episodes.support.shape[1]
     rows = max(1, method.pairs_per_batch // (n_supports * episodes.query.shape[1]))
-    scores = torch.cat([method.score(bank, episodes[start : start + rows]) for start in range(0, len(episodes), rows)])
+    scores = torch.cat(
+        [method.score(bank, episodes[start : start + rows]) for start in range(0, len(episodes), rows)]
+    )
     expected = (*episodes.query.shape, episodes.n_way)
     if scores.shape != expected or scores.isnan().any():
         raise ValueError(f"{type(method).__name__}.score must give numbers of shape {expected}")

@@ -12,7 +12,9 @@ from pipeline.evaluation.pool_job import BuildPool
 
 
 class ExternalPool:
-    def __init__(self, job: BuildPool, source: str, device: str = "cpu", vocabulary: int | None = None) -> None:
+    def __init__(
+        self, job: BuildPool, source: str, device: str = "cpu", vocabulary: int | None = None
+    ) -> None:
         """`vocabulary` keeps only that many of the most frequent labels, and the items that have one."""
         self.names, self._device = job.result["names"], device
         n_items = job.result["items"]

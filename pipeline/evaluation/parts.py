@@ -23,7 +23,9 @@ class Part:
     views: list[list[np.ndarray]] = field(default_factory=list)  # the same videos, cropped elsewhere
 
     @classmethod
-    def load(cls, cache: FeatureCache, entries: Sequence[Entry], views: Sequence[FeatureCache] = ()) -> "Part":
+    def load(
+        cls, cache: FeatureCache, entries: Sequence[Entry], views: Sequence[FeatureCache] = ()
+    ) -> "Part":
         ids = [entry.id for entry in entries]
         clips = cache.read(ids)
         others = []

@@ -21,7 +21,9 @@ SOURCES = ("given", "machine")
 
 
 class BuildPool(ResultJob):
-    def __init__(self, corpus: Corpus, part: str, text_model: str, labels: dict[str, Labels] | None = None) -> None:
+    def __init__(
+        self, corpus: Corpus, part: str, text_model: str, labels: dict[str, Labels] | None = None
+    ) -> None:
         """Without `labels`, each entry has its class."""
         super().__init__(corpus, (RESULTS_REVISION, part, text_model, labels))
         self.part, self._text_model, self._labels = part, text_model, labels
@@ -48,22 +50,34 @@ class BuildPool(ResultJob):
         if not entries:
             raise UserError("The external memory is empty: no training video or external image has features.")
         labels = self._labels or {"given": {entry.id: [entry.label] for entry in entries}}
-        by_row = {source: [labels.get(source, {}).get(entry.id, []) for entry in entries] for source in SOURCES}
+        by_row = {
+            source: [labels.get(source, {}).get(entry.id, []) for entry in entries] for source in SOURCES
+        }
         guesses = self._write_features()
         is_stand_in = not any(by_row["machine"]) and bool(guesses)
         if is_stand_in:
             by_row["machine"] = [[name] for name in guesses]
         names = sorted({name for rows in by_row.values() for row in rows for name in row})
         if not names:
-            raise UserError("The external images have no labels, and this backbone has no classifier to give any.")
+            raise UserError(
+                "The external images have no labels, and this backbone has no classifier to give any."
+            )
         self._write_labels(by_row, names)
-        both = [(given, machine) for given, machine in zip(*by_row.values(), strict=True) if given and machine]
-        agreement = 100 * np.mean([bool(synonyms(given) & synonyms(machine)) for given, machine in both]) if both else None
+        both = [
+            (given, machine) for given, machine in zip(*by_row.values(), strict=True) if given and machine
+        ]
+        agreement = (
+            100 * np.mean([bool(synonyms(given) & synonyms(machine)) for given, machine in both])
+            if both
+            else None
+        )
         log.info("External memory: %s items, %s label names.", f"{len(entries):,}", f"{len(names):,}")
         return {
             "names": names,
             "items": len(entries),
-            "vocabulary": {source: sorted({name for row in rows for name in row}) for source, rows in by_row.items()},
+            "vocabulary": {
+                source: sorted({name for row in rows for name in row}) for source, rows in by_row.items()
+            },
             "machine_is_stand_in": is_stand_in,
             "agreement": agreement,
         }
@@ -106,7 +120,9 @@ def synonyms(names: list[str]) -> set[str]:
     return {tidy(word).replace(" ", "").removesuffix("s") for name in names for word in name.split(",")}
 
 
-def _in_batches(clips: Iterator[tuple[int, np.ndarray]], size: int = 1024) -> Iterator[tuple[list[int], np.ndarray]]:
+def _in_batches(
+    clips: Iterator[tuple[int, np.ndarray]], size: int = 1024
+) -> Iterator[tuple[list[int], np.ndarray]]:
     rows, means = [], []
     for row, clip in clips:
         rows.append(row)

@@ -30,7 +30,9 @@ def shared_episodes(sizes: np.ndarray, part: str, way: int, shot: int, count: in
     return draw(sizes, way, shot, count, np.random.default_rng([seed, PARTS.index(part), way, shot]))
 
 
-def draw(sizes: np.ndarray, way: int, shot: int, count: int, rng: np.random.Generator, queries: int = 1) -> Drawn:
+def draw(
+    sizes: np.ndarray, way: int, shot: int, count: int, rng: np.random.Generator, queries: int = 1
+) -> Drawn:
     """Videos are numbered class by class, and `sizes` counts each class."""
     each = shot + math.ceil(queries / way)
     eligible = np.flatnonzero(sizes >= each)

@@ -78,7 +78,9 @@ def model_name(model: str) -> str:
 
 def method_class(target: str) -> Any:
     module, _, name = target.rpartition(":")
-    loaded = _import_file(Path(module)) if module.endswith(".py") else importlib.import_module(f"models.{module}")
+    loaded = (
+        _import_file(Path(module)) if module.endswith(".py") else importlib.import_module(f"models.{module}")
+    )
     return getattr(loaded, name)
 
 
@@ -95,7 +97,9 @@ def _entry_from_file(file: Path) -> Entry:
         and value.__module__ == module.__name__
     ]
     if len(found) != 1:
-        raise UserError(f"{file} must define one subclass of EpisodicMethod or FittedMethod; it has {len(found)}.")
+        raise UserError(
+            f"{file} must define one subclass of EpisodicMethod or FittedMethod; it has {len(found)}."
+        )
     method = found[0]
     kind = "episodic" if issubclass(method, EpisodicMethod) else "fitted"
     external = "given" if issubclass(method, GradientMethod) else "none"

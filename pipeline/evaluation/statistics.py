@@ -28,7 +28,9 @@ def video_interval(correct: np.ndarray, videos: np.ndarray, classes: np.ndarray)
     influence = np.bincount(videos.ravel(), np.repeat(residuals, videos.shape[1]), len(classes))
     spread = np.bincount(classes, influence**2) - np.bincount(classes, influence) ** 2 / sizes
 
-    pairs, members = np.unique(classes[videos] * len(correct) + np.arange(len(correct))[:, None], return_counts=True)
+    pairs, members = np.unique(
+        classes[videos] * len(correct) + np.arange(len(correct))[:, None], return_counts=True
+    )
     owner, episode = np.divmod(pairs, len(correct))  # of each (class, episode) that occurs
     noise = np.bincount(owner, residuals[episode] ** 2 * members * (1 - members / sizes[owner]), len(sizes))
     typical = np.bincount(owner, members, len(sizes)) / np.bincount(owner, minlength=len(sizes)).clip(1)

@@ -45,7 +45,9 @@ class Validation:
 
     def accuracy(self, method: EpisodicMethod) -> float:
         bank = embed_part(method, self._part, self._device, sum(len(drawn.query) for drawn in self.episodes))
-        return 100 * float(np.mean([is_correct(method, bank, drawn, self._device) for drawn in self.episodes]))
+        return 100 * float(
+            np.mean([is_correct(method, bank, drawn, self._device) for drawn in self.episodes])
+        )
 
 
 @dataclass
@@ -67,7 +69,9 @@ class Trainer:
         methods = (self._start(dim, settings) for settings in candidates(self.spec))
         searches = bool(self.spec.search and self.validation.episodes)
         method = max(methods, key=self.validation.accuracy) if searches else next(methods)
-        history: dict[str, Any] = {"chosen": {name: getattr(method.settings, name) for name in self.spec.search}}
+        history: dict[str, Any] = {
+            "chosen": {name: getattr(method.settings, name) for name in self.spec.search}
+        }
         if isinstance(method.settings, Training) and method.settings.steps:
             history |= self._train(method)
         return method, history
@@ -94,15 +98,21 @@ class Trainer:
         else:
             curve, best = [{"step": 0, "accuracy": self.validation.accuracy(method)}], _copy(method)
         saved_at = time.monotonic()
-        bar = tqdm(desc=f"Training {self.spec.name}", initial=curve[-1]["step"], unit="step", delay=2, mininterval=2)
+        bar = tqdm(
+            desc=f"Training {self.spec.name}", initial=curve[-1]["step"], unit="step", delay=2, mininterval=2
+        )
         while curve[-1]["step"] < settings.steps and len(curve) - 1 - _best(curve) < settings.patience:
             steps = range(curve[-1]["step"], min(curve[-1]["step"] + settings.validate_every, settings.steps))
             losses = [self._step(method, optimizer, step, way, shot, queries) for step in steps]
-            curve.append({"step": steps.stop, "accuracy": self.validation.accuracy(method), "loss": np.mean(losses)})
+            curve.append(
+                {"step": steps.stop, "accuracy": self.validation.accuracy(method), "loss": np.mean(losses)}
+            )
             if _best(curve) == len(curve) - 1:
                 best = _copy(method)
             if time.monotonic() - saved_at >= self.checkpoint_seconds:
-                tensors = checkpoints.training_state(method, optimizer) | checkpoints.with_prefix("best", best)
+                tensors = checkpoints.training_state(method, optimizer) | checkpoints.with_prefix(
+                    "best", best
+                )
                 checkpoints.save_tensors(self.checkpoint, tensors, curve=curve)
                 saved_at = time.monotonic()
             bar.set_postfix_str(f"validation {curve[-1]['accuracy']:.1f}%", refresh=False)
@@ -116,7 +126,13 @@ class Trainer:
         return history
 
     def _step(
-        self, method: EpisodicMethod, optimizer: torch.optim.Optimizer, step: int, way: int, shot: int, queries: int
+        self,
+        method: EpisodicMethod,
+        optimizer: torch.optim.Optimizer,
+        step: int,
+        way: int,
+        shot: int,
+        queries: int,
     ) -> float:
         """Every draw depends on the seed and step alone, so a resumed run repeats an undisturbed one."""
         rng = np.random.default_rng([self.seed, 2000, step])
@@ -127,7 +143,9 @@ class Trainer:
         frames, mask = self.train_part.batch(videos.flatten(), self.device, rng)
         optimizer.zero_grad()
         with checkpoints.seeded(self.seed, step):
-            loss = method.train().loss(frames, mask, episodes, torch.from_numpy(drawn.answers).to(self.device))
+            loss = method.train().loss(
+                frames, mask, episodes, torch.from_numpy(drawn.answers).to(self.device)
+            )
         if not loss.isfinite():
             raise UserError(f"Training {self.spec.name} diverged at step {step}. Lower its learning_rate.")
         loss.backward()

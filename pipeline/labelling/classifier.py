@@ -79,21 +79,29 @@ class VideoClassifier:
         tensors = checkpoints.with_prefix("model", self._method.state_dict())
         tensors["frames"] = torch.from_numpy(np.concatenate(examples.clips))
         tensors["lengths"] = torch.tensor([len(clip) for clip in examples.clips])
-        about = {"extraction": self._extraction, "recipe": recipe_for(self._extraction), "model": self._method.record}
+        about = {
+            "extraction": self._extraction,
+            "recipe": recipe_for(self._extraction),
+            "model": self._method.record,
+        }
         checkpoints.save_tensors(absolute(path), tensors, ids=examples.ids, labels=examples.labels, **about)
 
     @classmethod
     def load(cls, path: str | Path, **settings: Any) -> Self:
         tensors, record = checkpoints.load_tensors(absolute(path))
         if "extraction" not in record:
-            raise UserError(f"{path} is not a saved VideoClassifier. Pass a trained model's folder as `model`.")
+            raise UserError(
+                f"{path} is not a saved VideoClassifier. Pass a trained model's folder as `model`."
+            )
         saved = {name: value for name, value in record["extraction"].items() if value is not None}
         saved.pop("frames" if "fps" in saved else "fps", None)
         self = cls(**saved | settings)
         self._extraction = resolve(Extraction, saved | settings)
         if recipe_for(self._extraction).backbone != Recipe.from_record(record["recipe"]).backbone:
             raise UserError(f"{path} holds features of another backbone. Load it without changing that.")
-        self._method = checkpoints.rebuild(checkpoints.under_prefix("model", tensors), record["model"], self._device)
+        self._method = checkpoints.rebuild(
+            checkpoints.under_prefix("model", tensors), record["model"], self._device
+        )
         clips = [clip.numpy() for clip in tensors["frames"].split(tensors["lengths"].tolist())]
         self._examples = Part(record["ids"], record["labels"], clips)
         return self
@@ -127,7 +135,9 @@ class VideoClassifier:
         items = []
         for label, videos in by_label.items():
             for path in map(absolute, [videos] if isinstance(videos, str | Path) else videos):
-                files = [file.path for file in find_files(path, VIDEO_TYPES)] if path.is_dir() else [str(path)]
+                files = (
+                    [file.path for file in find_files(path, VIDEO_TYPES)] if path.is_dir() else [str(path)]
+                )
                 items += [Item(file, label, file) for file in files]
         return Collection("the given videos", Path("/"), items)
 

@@ -38,7 +38,9 @@ def example_collection(folder: Path, workdir: Path) -> Collection:
 
 def check_example_count(count: int) -> None:
     if count > MAX_EXAMPLES:
-        raise UserError(f"{count:,} examples are past the limit of {MAX_EXAMPLES:,}. Keep fewer of each class.")
+        raise UserError(
+            f"{count:,} examples are past the limit of {MAX_EXAMPLES:,}. Keep fewer of each class."
+        )
 
 
 def example_part(dataset: Dataset) -> "Part":
@@ -47,13 +49,17 @@ def example_part(dataset: Dataset) -> "Part":
     owners: dict[str, Any] = {}
     for entry in (entry for entry in dataset.manifest.entries if entry.fingerprint):
         if (owner := owners.setdefault(entry.fingerprint, entry)).label != entry.label:
-            raise UserError(f"The examples {owner.id} and {entry.id} are the same video. Keep it in one class.")
+            raise UserError(
+                f"The examples {owner.id} and {entry.id} are the same video. Keep it in one class."
+            )
     usable = usable_entries(dataset.cache)
     readable = {entry.label for entry in usable}
     for entry in dataset.manifest.entries:
         if entry.label and entry.label not in readable:
             reason = dataset.cache.skipped[entry.id]
-            raise UserError(f"No example of {entry.label} is readable ({entry.id}: {reason}). Add one, or drop the class.")
+            raise UserError(
+                f"No example of {entry.label} is readable ({entry.id}: {reason}). Add one, or drop the class."
+            )
     return Part.load(dataset.cache, usable)
 
 
@@ -75,11 +81,17 @@ class LabelVideos(OneOff):
         self._csv = settings.csv or space.root / "labels.csv"
         self._page = self._csv.with_suffix(".html")
         _check_replaceable(self._csv, self._page)
-        self._model = choose_model(space, settings.model, (model_sections, resolve(Overrides, given).settings or {}))
+        self._model = choose_model(
+            space, settings.model, (model_sections, resolve(Overrides, given).settings or {})
+        )
         extraction = remembered_extraction(space, given, self._model.extraction_settings())
         folder = settings.unlabelled
-        new = Collection(folder.name, folder, by_relative_path(folder, find_files(folder, VIDEO_TYPES, space.root)))
-        self._examples = plain_dataset(space, example_collection(settings.examples, space.root), extraction, "video")
+        new = Collection(
+            folder.name, folder, by_relative_path(folder, find_files(folder, VIDEO_TYPES, space.root))
+        )
+        self._examples = plain_dataset(
+            space, example_collection(settings.examples, space.root), extraction, "video"
+        )
         self._new = plain_dataset(space, new, extraction, "video")
         self._model.check(self._new.manifest.recipe)
         self._stage1 = Stage1(space, [self._examples, self._new])
@@ -93,20 +105,30 @@ class LabelVideos(OneOff):
 
         examples, cache, device = example_part(self._examples), self._new.cache, self.space.start_torch()
         labeller = Labeller(self._model.load(examples.dim, device), examples, device)
-        predictions = labeller.predict(Part.load(cache, [e for e in self._new.manifest.entries if e.id in cache]))
+        predictions = labeller.predict(
+            Part.load(cache, [e for e in self._new.manifest.entries if e.id in cache])
+        )
         right, tried = labeller.leave_one_out()
         summary = f"Labelled {len(predictions):,} videos from {len(examples):,} examples of {len(examples.sizes)} classes. "
         if tried:
-            summary += f"Leave-one-out accuracy on the examples: {100 * right / tried:.1f}% ({right} of {tried})."
+            summary += (
+                f"Leave-one-out accuracy on the examples: {100 * right / tried:.1f}% ({right} of {tried})."
+            )
         else:
-            summary += "With one example a class there is no leave-one-out accuracy, and confidences are rough."
+            summary += (
+                "With one example a class there is no leave-one-out accuracy, and confidences are rough."
+            )
         rows = (
             [round(value, 4) if isinstance(value, float) else value for value in vars(row).values()]
             for row in with_unread(self._new, predictions)
         )
         write_file(self._csv, csv_text([field.name for field in dataclasses.fields(Prediction)], rows))
         write_file(self._page, self._render(predictions, summary))
-        kept = [self._model.folder] if self._model.folder and self._model.folder.is_relative_to(self.space.root) else []
+        kept = (
+            [self._model.folder]
+            if self._model.folder and self._model.folder.is_relative_to(self.space.root)
+            else []
+        )
         self.space.note_use("classify", [self._examples.path, self._new.path, *kept])
         if skipped := len(cache.skipped) + len(self._examples.cache.skipped):
             summary += f" {skipped} files were skipped; see {self.space.root / 'skipped.csv'}."
@@ -118,10 +140,15 @@ class LabelVideos(OneOff):
         shown = sorted(predictions, key=lambda row: row.confidence or 0)[:PAGE_ROWS]
         own = pictures(self._new.cache, [row.video for row in shown])
         nearest = pictures(self._examples.cache, [row.nearest_example for row in shown])
-        rows = [(row, strip_url(a, PAGE_FRAMES), strip_url(b, PAGE_FRAMES)) for row, a, b in zip(shown, own, nearest, strict=True)]
+        rows = [
+            (row, strip_url(a, PAGE_FRAMES), strip_url(b, PAGE_FRAMES))
+            for row, a, b in zip(shown, own, nearest, strict=True)
+        ]
         skipped = self._examples.cache.skipped | self._new.cache.skipped
         folder = self._new.manifest.name
-        return render("labels.html", folder=folder, summary=summary, rows=rows, total=len(predictions), skipped=skipped)
+        return render(
+            "labels.html", folder=folder, summary=summary, rows=rows, total=len(predictions), skipped=skipped
+        )
 
 
 def _check_replaceable(csv: Path, page: Path) -> None:

@@ -48,7 +48,9 @@ class Labeller:
         for label in self._labels[chosen].unique():
             out = chosen[self._labels[chosen] == label][:, None]
             support = everyone[:-1] + (everyone[:-1] >= out)
-            scores.append(score_episodes(self._method, bank, Episodes(support, self._labels[support[0]], out))[:, 0])
+            scores.append(
+                score_episodes(self._method, bank, Episodes(support, self._labels[support[0]], out))[:, 0]
+            )
         return torch.cat(scores), self._labels[chosen]
 
     def leave_one_out(self) -> tuple[int, int]:
@@ -67,13 +69,17 @@ class Labeller:
             nearest = similarities.masked_fill(self._labels != top.indices[:, :1], -2).argmax(1).tolist()
             rows = zip(batch.ids, top.indices.tolist(), top.values.tolist(), nearest, strict=True)
             for video, (first, second), (sure, less_sure), example in rows:
-                predictions.append(Prediction(video, names[first], sure, names[second], less_sure, examples.ids[example]))
+                predictions.append(
+                    Prediction(video, names[first], sure, names[second], less_sure, examples.ids[example])
+                )
         return predictions
 
     def _scores(self, videos: Part) -> Tensor:
         new = embed_part(self._method, videos, self._device).fields
         bank = Bank({name: torch.cat([known, new[name]]) for name, known in self._bank.fields.items()})
-        support, query = torch.arange(len(bank), device=self._device)[None].split([len(self._labels), len(videos)], 1)
+        support, query = torch.arange(len(bank), device=self._device)[None].split(
+            [len(self._labels), len(videos)], 1
+        )
         return score_episodes(self._method, bank, Episodes(support, self._labels, query))[0]
 
     @cached_property
@@ -82,8 +88,13 @@ class Labeller:
         scores, answers = self.held_out
         if not len(answers):
             # Each example against itself shows how far apart this method puts right and wrong classes.
-            return OWN_MARGIN / float(self._scores(self._examples).topk(2).values.diff().abs().mean().clamp_min(1e-9))
+            return OWN_MARGIN / float(
+                self._scores(self._examples).topk(2).values.diff().abs().mean().clamp_min(1e-9)
+            )
         scales = torch.logspace(-1, 2, 61, device=self._device) / scores.std(1).mean().clamp_min(1e-9)
         # Smoothing by the rule of succession keeps a few right answers from meaning certainty.
-        losses = [F.cross_entropy(scale * scores, answers, label_smoothing=1 / (len(answers) + 2)) for scale in scales]
+        losses = [
+            F.cross_entropy(scale * scores, answers, label_smoothing=1 / (len(answers) + 2))
+            for scale in scales
+        ]
         return float(scales[torch.stack(losses).argmin()])

@@ -1,6 +1,5 @@
 """What `--model` names: a method that needs no training, or one trained earlier in this work folder."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -54,7 +53,9 @@ def choose_model(space: Workspace, model: str, layers: tuple[Layer, ...] = ()) -
         return ModelChoice(folder=absolute(model))
     spec = Catalogue((model,), layers).spec(model_name(model))
     if spec.entry.kind != "episodic" or spec.entry.features != "pretrained":
-        raise UserError(f"{spec.name} cannot label videos here. Use best, or a model of table main or modern.")
+        raise UserError(
+            f"{spec.name} cannot label videos here. Use best, or a model of table main or modern."
+        )
     if not (isinstance(spec.settings, Training) and spec.settings.steps):
         return ModelChoice(spec)
     latest = space.root / "uses" / "tables-videos.json"

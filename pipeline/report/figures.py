@@ -63,16 +63,29 @@ def memory_steps(episode: dict[str, Any], pictures: list[Tiles], way: int) -> Fi
     for step, (slot, blend) in enumerate(zip(slots, blends, strict=True)):
         caption = f"{step + 1}. {'blend into' if blend else 'insert in'} slot {slot + 1}"
         title = _short(episode["labels"][step]) if step < way else ""
-        _tile(figure.add_subplot(grid[divmod(step, way)]), pictures[step], caption, title, ORANGE if blend else BLUE)
+        _tile(
+            figure.add_subplot(grid[divmod(step, way)]),
+            pictures[step],
+            caption,
+            title,
+            ORANGE if blend else BLUE,
+        )
     caption = f"nearest: slot {episode['nearest_slot'] + 1}\nsays {_short(episode['prediction'], 16)}"
-    _tile(figure.add_subplot(grid[rounds, 0]), pictures[-1], caption, f"query: {_short(episode['labels'][-1], 14)}")
+    _tile(
+        figure.add_subplot(grid[rounds, 0]),
+        pictures[-1],
+        caption,
+        f"query: {_short(episode['labels'][-1], 14)}",
+    )
     axes, steps = figure.add_subplot(grid[rounds, 1:]), np.arange(1, len(slots) + 1)
     for slot in set(slots):
         axes.plot([slots.index(slot) + 1, len(slots) + 1], [slot + 1] * 2, color="#d9dde3", zorder=0)
     for is_blend, name, colour, marker in ((False, "insert", BLUE, "s"), (True, "blend", ORANGE, "o")):
         chosen = np.array(blends) == is_blend
         axes.scatter(steps[chosen], np.array(slots)[chosen] + 1, color=colour, marker=marker, label=name)
-    axes.scatter(len(slots) + 1, episode["nearest_slot"] + 1, color="black", marker="*", s=70, label="query reads")
+    axes.scatter(
+        len(slots) + 1, episode["nearest_slot"] + 1, color="black", marker="*", s=70, label="query reads"
+    )
     axes.set(xlabel="step", ylabel="slot", xticks=steps, yticks=range(1, max(slots) + 2))
     axes.legend(frameon=False, ncols=3, loc="lower left", bbox_to_anchor=(0, 1), fontsize=8)
     return figure
@@ -113,7 +126,12 @@ def training_curves(histories: dict[str, dict[str, Any]]) -> Figure:
 def external_matches(queries: list[dict[str, Any]], shown: list[Tiles], matched: list[list[Tiles]]) -> Figure:
     figure = Figure((7, 1.6 * len(queries)), layout="constrained")
     for number, (query, tiles, others) in enumerate(zip(queries, shown, matched, strict=True)):
-        _tile(figure.add_subplot(len(queries), 4, 4 * number + 1), tiles, f"query\n{_short(query['label'])}", colour=ORANGE)
+        _tile(
+            figure.add_subplot(len(queries), 4, 4 * number + 1),
+            tiles,
+            f"query\n{_short(query['label'])}",
+            colour=ORANGE,
+        )
         for rank, (match, other) in enumerate(zip(query["matches"], others, strict=True)):
             axes = figure.add_subplot(len(queries), 4, 4 * number + 2 + rank)
             _tile(axes, other, f"weight {match['weight']:.2f}\n{_short(match['label'])}")

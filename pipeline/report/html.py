@@ -13,7 +13,9 @@ from features.cache import FeatureCache
 
 def render(template: str, **values: object) -> str:
     loader = jinja2.PackageLoader("pipeline.report")
-    environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    environment = jinja2.Environment(
+        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
+    )
     return environment.get_template(template).render(values)
 
 

@@ -20,7 +20,18 @@ from pipeline.tables.sheets import Sheet
 if TYPE_CHECKING:
     from pipeline.evaluate_all import Publish
 
-LIBRARIES = ("fewshot-video", "torch", "torchvision", "onnxruntime", "decord", "av", "timm", "h5py", "numpy", "luigi")
+LIBRARIES = (
+    "fewshot-video",
+    "torch",
+    "torchvision",
+    "onnxruntime",
+    "decord",
+    "av",
+    "timm",
+    "h5py",
+    "numpy",
+    "luigi",
+)
 
 
 class Drawing(NamedTuple):
@@ -41,7 +52,9 @@ def report_files(run: "Publish", sheets: list[Sheet]) -> dict[str, str | bytes]:
             drawing.figure.set_layout_engine("none")  # laid out once, for both formats
             shown.append((drawing, data_url(figures.save(drawing.figure, "svg", source), "image/svg+xml")))
     installed = {package.name.lower(): package.version for package in distributions()}
-    versions = {"Python": platform.python_version()} | {name: installed[name] for name in LIBRARIES if name in installed}
+    versions = {"Python": platform.python_version()} | {
+        name: installed[name] for name in LIBRARIES if name in installed
+    }
     files["report.html"] = render(
         "report.html",
         sheets=sheets,
@@ -61,7 +74,9 @@ def _drawings(run: "Publish") -> Iterator[Drawing]:
     for draw in run.every_job():
         if isinstance(draw, Draw) and "matches" in draw.result:
             yield _matches(draw)
-    if histories := {name: job.result for name, job in _prepared(run.tables).items() if "curve" in job.result}:
+    if histories := {
+        name: job.result for name, job in _prepared(run.tables).items() if "curve" in job.result
+    }:
         caption = "Accuracy on the validation classes. The marked step is the one that the tables report."
         names = ", ".join(dict.fromkeys(planned.arena.corpus.dataset.manifest.name for planned in run.tables))
         yield Drawing("training", "Training curves", caption, figures.training_curves(histories), names)
@@ -73,9 +88,13 @@ def _by_class(tables: list[PlannedTable]) -> Iterator[Drawing]:
     preferred = dict.fromkeys(model for model in ("cmn", "nearest-pretrain", *found) if found.get(model))
     if by_model := {model: found[model] for model in list(preferred)[:2]}:
         shared = set.intersection(*map(set, by_model.values()))
-        figure = figures.accuracy_by_class({m: {c: v[c] for c in sorted(shared)} for m, v in by_model.items()})
+        figure = figures.accuracy_by_class(
+            {m: {c: v[c] for c in sorted(shared)} for m, v in by_model.items()}
+        )
         caption = "Over the episodes whose query is of that class (Zhu and Yang 2018, Figure 5)."
-        yield Drawing("classes", "Accuracy by class", caption, figure, rows[0].scores[0].corpus.dataset.manifest.name)
+        yield Drawing(
+            "classes", "Accuracy by class", caption, figure, rows[0].scores[0].corpus.dataset.manifest.name
+        )
 
 
 def _inside_cmn(inspection: Inspect) -> Iterator[Drawing]:
@@ -126,7 +145,11 @@ def _prepared(tables: list[PlannedTable]) -> dict[str, Any]:
 
 def _model_settings(tables: list[PlannedTable]) -> list[tuple[str, str, dict[str, Any]]]:
     return [
-        (name, f"trained/{job.stored.name}" if isinstance(job, Train) else "", vars(job.spec.settings) | job.result["chosen"])
+        (
+            name,
+            f"trained/{job.stored.name}" if isinstance(job, Train) else "",
+            vars(job.spec.settings) | job.result["chosen"],
+        )
         for name, job in _prepared(tables).items()
     ]
 
@@ -134,7 +157,11 @@ def _model_settings(tables: list[PlannedTable]) -> list[tuple[str, str, dict[str
 def _about(dataset: Dataset) -> dict[str, Any]:
     manifest = dataset.manifest
     backbone = BackboneFiles(manifest.recipe.backbone, dataset.space.root)
-    settings = {"features": manifest.recipe.describe(), "decoder": manifest.recipe.decoder, "split": manifest.split}
+    settings = {
+        "features": manifest.recipe.describe(),
+        "decoder": manifest.recipe.decoder,
+        "split": manifest.split,
+    }
     settings["extra training crops"] = manifest.origin.get("views", "")
     if backbone.description.exists():
         settings |= {name: backbone.describe()[name] for name in ("weights", "checksum")}

@@ -40,15 +40,21 @@ class Cell:
 def cells_of(planned: PlannedTable, row: PlannedRow) -> list[Cell]:
     table, dataset = planned.table, planned.arena.corpus.dataset.manifest.name
     history = row.prepared.result if row.prepared else {}
-    training = {name: history.get(name) for name in ("chosen_step", "evictions", "train_shot", "batch_episodes")}
+    training = {
+        name: history.get(name) for name in ("chosen_step", "evictions", "train_shot", "batch_episodes")
+    }
     reference = next((other for other in planned.rows if other.row.model == table.paired_with), None)
     cells = []
     for shot in table.shots:
-        cell = Cell(table.name, dataset, table.part, row.row.model, row.row.variant, row.row.way, shot, **training)
+        cell = Cell(
+            table.name, dataset, table.part, row.row.model, row.row.variant, row.row.way, shot, **training
+        )
         if row.blank:
             cells.append(replace(cell, note=row.blank))
         else:
-            cells.append(_from_draws(cell, row.draws[shot]) if row.draws else _from_episodes(cell, row, reference))
+            cells.append(
+                _from_draws(cell, row.draws[shot]) if row.draws else _from_episodes(cell, row, reference)
+            )
     return cells
 
 
@@ -62,7 +68,9 @@ def _from_episodes(cell: Cell, row: PlannedRow, reference: PlannedRow | None) ->
         return replace(cell, note=results[0]["blank"])
     by_seed = _correct(row, cell.shot)
     correct = by_seed.mean(0)
-    cell = replace(cell, accuracy=100 * correct.mean(), ci95=statistics.interval(correct), episodes=len(correct))
+    cell = replace(
+        cell, accuracy=100 * correct.mean(), ci95=statistics.interval(correct), episodes=len(correct)
+    )
     cell = replace(cell, video_ci95=float(np.mean([result["video_ci95"] for result in results])))
     if len(by_seed) > 1:
         cell = replace(cell, seeds=len(by_seed), seed_sd=100 * by_seed.mean(1).std(ddof=1))

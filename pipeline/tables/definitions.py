@@ -62,7 +62,15 @@ TABLES = (
     Table(
         "abstraction",
         "Abstraction memory on all novel classes (Xu, Zhu and Yang 2017, Table 1)",
-        _rows("knn-l1", "knn-l2", "exemplar-svm", "kv-memnn", "abstraction-memory", "abstraction-no-external", way=None)
+        _rows(
+            "knn-l1",
+            "knn-l2",
+            "exemplar-svm",
+            "kv-memnn",
+            "abstraction-memory",
+            "abstraction-no-external",
+            way=None,
+        )
         + _rows("abstraction-shuffled", "abstraction-shortcut", way=None, is_costly=True),
         shots=(1, 5, 10),
         by_draws=True,
@@ -99,7 +107,8 @@ TABLES = (
     Table(
         "memories",
         "The two papers' models on the same support sets",
-        _rows("nearest-pretrain", "cmn", is_reference=True) + _rows("abstraction-memory", "abstraction-no-external"),
+        _rows("nearest-pretrain", "cmn", is_reference=True)
+        + _rows("abstraction-memory", "abstraction-no-external"),
         shots=(1, 5),
         by_draws=True,
         open_to="fitted",
@@ -119,5 +128,11 @@ DEMO_PRESET: dict[str, dict[str, Any]] = {
     **dict.fromkeys(("cmn", "plain-cmn", "lstm-emb", "matching-net", "maml"), _LIGHT_TRAINING),
     "trx": {"steps": 10, "validate_every": 10, "width": 256, "validation_episodes": 100, "max_episodes": 500},
     "kv-memnn": {"steps": 25, "external_slots": 200},
-    "abstraction-memory": {"steps": 20, "hidden": 256, "slot_width": 128, "slots": 120, "external_slots": 200},
+    "abstraction-memory": {
+        "steps": 20,
+        "hidden": 256,
+        "slot_width": 128,
+        "slots": 120,
+        "external_slots": 200,
+    },
 }

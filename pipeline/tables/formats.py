@@ -28,21 +28,26 @@ def as_latex(sheet: Sheet) -> str:
     lines = [" & ".join(map(_latex_cell, row)) + r" \\" for row in [sheet.header, *sheet.grid]]
     caption = escaping.latex(f"{sheet.title}: {sheet.subtitle}.")
     notes = escaping.latex(" ".join(sheet.notes)).replace("--", "-{}-").replace("`", "")
-    return "\n".join([
-        r"\begin{table*}",
-        r"\centering\scriptsize\setlength{\tabcolsep}{3pt}",
-        rf"\caption{{{caption}}}\label{{tab:{sheet.name}}}",
-        rf"\begin{{tabular}}{{l{'c' * (len(sheet.header) - 1)}}}",
-        *(r"\hline", lines[0], r"\hline", *lines[1:], r"\hline"),
-        r"\end{tabular}",
-        rf"\par\smallskip\parbox{{\linewidth}}{{{notes}}}",
-        "\\end{table*}\n",
-    ])
+    return "\n".join(
+        [
+            r"\begin{table*}",
+            r"\centering\scriptsize\setlength{\tabcolsep}{3pt}",
+            rf"\caption{{{caption}}}\label{{tab:{sheet.name}}}",
+            rf"\begin{{tabular}}{{l{'c' * (len(sheet.header) - 1)}}}",
+            *(r"\hline", lines[0], r"\hline", *lines[1:], r"\hline"),
+            r"\end{tabular}",
+            rf"\par\smallskip\parbox{{\linewidth}}{{{notes}}}",
+            "\\end{table*}\n",
+        ]
+    )
 
 
 def as_csv(sheets: Sequence[Sheet]) -> str:
     cells = [cell for sheet in sheets for row in sheet.cells for cell in row]
-    rows = ([round(value, 3) if isinstance(value, float) else value for value in vars(cell).values()] for cell in cells)
+    rows = (
+        [round(value, 3) if isinstance(value, float) else value for value in vars(cell).values()]
+        for cell in cells
+    )
     return escaping.csv_text([field.name for field in dataclasses.fields(Cell)], rows)
 
 

@@ -51,13 +51,20 @@ def chosen_tables(evaluation: Evaluation, catalogue: Catalogue, has_videos: bool
     for table in TABLES:
         if table.name not in (evaluation.tables or names) or not (has_videos or table.on_images):
             continue
-        rows = [row for row in table.rows if not models or row.model in models or row.model == table.paired_with]
-        rows += [Row(model, way=table.rows[-1].way) for model in models if model not in built_in
-                 and catalogue.entries[model].kind == table.open_to]
+        rows = [
+            row for row in table.rows if not models or row.model in models or row.model == table.paired_with
+        ]
+        rows += [
+            Row(model, way=table.rows[-1].way)
+            for model in models
+            if model not in built_in and catalogue.entries[model].kind == table.open_to
+        ]
         if any(evaluation.tables or not row.is_reference for row in rows):
             tables.append(replace(table, rows=tuple(rows)))
     if not tables:
-        raise UserError("No table has a row for these --models and --tables (with --images alone, only three run).")
+        raise UserError(
+            "No table has a row for these --models and --tables (with --images alone, only three run)."
+        )
     return tables
 
 
@@ -77,13 +84,17 @@ class Planner:
 
     def _by_episodes(self, table: Table, row: Row, arena: Arena) -> PlannedRow:
         evaluation, spec = self.evaluation, self.catalogue.spec(row.model, **row.settings)
-        corpus = arena.corpus if spec.entry.features == "pretrained" else self.finetuned.get(spec.entry.features)
+        corpus = (
+            arena.corpus if spec.entry.features == "pretrained" else self.finetuned.get(spec.entry.features)
+        )
         if corpus is None:
             return PlannedRow(row, blank=f"needs a fine-tuned backbone: run `{COMMAND}`")
         repeats = evaluation.repeats if isinstance(spec.settings, Training) else 1
         trainings = [Train(corpus, spec, evaluation.seed + repeat) for repeat in range(repeats)]
         assert row.way
-        return PlannedRow(row, [Score(job, table.part, row.way, evaluation.episodes, evaluation.seed) for job in trainings])
+        return PlannedRow(
+            row, [Score(job, table.part, row.way, evaluation.episodes, evaluation.seed) for job in trainings]
+        )
 
     def _by_draws(self, table: Table, row: Row, arena: Arena) -> PlannedRow:
         evaluation, spec = self.evaluation, self.catalogue.spec(row.model)
@@ -97,7 +108,14 @@ class Planner:
         labels = "" if row.labels == "given" and arena.pool.has_given_labels else row.labels
         draws = {
             shot: [
-                Draw(arena, spec, prepared, Problem(shot, row.way, labels, row.small_vocabulary), number, evaluation.seed)
+                Draw(
+                    arena,
+                    spec,
+                    prepared,
+                    Problem(shot, row.way, labels, row.small_vocabulary),
+                    number,
+                    evaluation.seed,
+                )
                 for number in range(evaluation.draws)
             ]
             for shot in table.shots

@@ -36,9 +36,16 @@ def make_sheet(planned: PlannedTable) -> Sheet:
     extras = [name for name in EXTRAS if any(getattr(cell, name) is not None for cell in flat)]
     extras = [name for name in extras if name != "vocabulary" or table.name == "abstraction-labels"]
     ways = [{row[column].way for row in cells} - {None} for column in range(len(table.shots))]
-    header = [f"{min(way)}-way {shot}-shot" if len(way) == 1 else f"{shot}-shot" for way, shot in zip(ways, table.shots, strict=True)]
+    header = [
+        f"{min(way)}-way {shot}-shot" if len(way) == 1 else f"{shot}-shot"
+        for way, shot in zip(ways, table.shots, strict=True)
+    ]
     grid = [
-        [row[0].variant or row[0].model, *map(_text, row), *(_number(getattr(row[0], name)) for name in extras)]
+        [
+            row[0].variant or row[0].model,
+            *map(_text, row),
+            *(_number(getattr(row[0], name)) for name in extras),
+        ]
         for row in cells
     ]
     name = f"{manifest.name} (synthetic clips, light preset)" if manifest.name == DEMO_NAME else manifest.name
@@ -112,7 +119,9 @@ def _row_notes(planned: PlannedTable, cells: list[list[Cell]]) -> list[str]:
         if first.train_shot:
             said.append(f"trained at {first.train_shot} shots, {first.batch_episodes} episodes a batch")
         if first.chosen_step == 0:
-            said.append("no step of training beat the start on the validation classes, so the start is reported")
+            said.append(
+                "no step of training beat the start on the validation classes, so the start is reported"
+            )
         if row.scores and row.scores[0].train.spec.entry.features != "pretrained":
             epochs = read_record(link_path(planned.arena.corpus.dataset))["schedule"]["epochs"]
             said.append(f"backbone fine-tuned for {epochs} epoch{'s' * (epochs > 1)}")
@@ -126,12 +135,20 @@ def _external_notes(planned: PlannedTable) -> list[str]:
     if not any(arena.pool in job.inputs for row in planned.rows for job in row.jobs):
         return []
     pool = arena.pool.result
-    notes = [f"External memory: {pool['items']:,} items of {arena.pool.corpus.dataset.manifest.name}, with {arena.label_source} labels."]
+    notes = [
+        f"External memory: {pool['items']:,} items of {arena.pool.corpus.dataset.manifest.name}, with {arena.label_source} labels."
+    ]
     if planned.table.name == "abstraction-labels":
         if pool["machine_is_stand_in"]:
-            notes.append("Machine labels are stand-ins: the backbone's ImageNet classifier on the cached features.")
+            notes.append(
+                "Machine labels are stand-ins: the backbone's ImageNet classifier on the cached features."
+            )
         if pool["agreement"] is not None:
-            notes.append(f"A machine label agrees with a given one, by name, for {pool['agreement']:.1f}% of the items.")
+            notes.append(
+                f"A machine label agrees with a given one, by name, for {pool['agreement']:.1f}% of the items."
+            )
     if overlap := arena.overlapping_classes():
-        notes.append(f"{len(overlap)} novel classes are also named in the external memory: {', '.join(overlap)}.")
+        notes.append(
+            f"{len(overlap)} novel classes are also named in the external memory: {', '.join(overlap)}."
+        )
     return notes
