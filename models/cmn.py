@@ -81,6 +81,9 @@ class MemoryNetwork(EpisodicMethod):
 
         is_right = memory.values == (answers + offsets).view(-1, 1)
         is_wrong = ~is_right & (memory.values != EMPTY)
+        if self.settings.negatives == "episode":
+            # Another episode's slot is often the query's own class under another id.
+            is_wrong &= memory.values // episodes.n_way == (answers + offsets).view(-1, 1) // episodes.n_way
         positive = similarities.masked_fill(~is_right, -1).amax(1)
         negative = similarities.masked_fill(~is_wrong, -1).amax(1)
         losses = F.relu(self.settings.margin - positive + negative)  # Eq. 9

@@ -1,8 +1,12 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from playwright.sync_api import sync_playwright
+
+from tests.running import AWKWARD_NAMES, SMALL, linked_copy, luigi, make_videos
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
@@ -14,3 +18,37 @@ def data():
     if not os.environ.get("FEWSHOT_TEST_DATA"):
         pytest.skip("FEWSHOT_TEST_DATA is not set")
     return Path(os.environ["FEWSHOT_TEST_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def cached(tmp_path_factory):
+    """15 classes of small clips, their lists, and a work folder that has cached them. Read only."""
+    root = tmp_path_factory.mktemp("cached")
+    classes = [f"class {n}" for n in range(10)] + AWKWARD_NAMES
+    make_videos(root / "videos", classes)
+    (root / "lists").mkdir()
+    for part, names in zip(("train", "val", "test"), (classes[:5], classes[5:10], classes[10:]), strict=True):
+        (root / f"lists/{part}.list").write_text("".join(f"{name}/{n}\n" for name in names for n in range(7)))
+    luigi("ExtractFeatures", root / "work", "--videos", root / "videos", "--split", root / "lists", *SMALL)
+    return root
+
+
+@pytest.fixture
+def work(cached, tmp_path):
+    """A work folder of one's own, with those clips cached."""
+    return linked_copy(cached / "work", tmp_path / "work")
+
+
+@pytest.fixture
+def bare_work(cached, tmp_path):
+    """A work folder with only the exported backbone."""
+    linked_copy(cached / "work/backbones", tmp_path / "bare/backbones")
+    return tmp_path / "bare"
+
+
+@pytest.fixture(scope="session")
+def browser():
+    if not shutil.which("chromium"):
+        pytest.skip("needs chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))

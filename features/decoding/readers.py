@@ -27,12 +27,12 @@ class MiscountError(Exception):
 class Scaler:
     def __init__(self, size: tuple[int, int], interpolation: str) -> None:
         self.size, self.interpolation = size, interpolation
-        self._reformatter = VideoReformatter()
+        self._converter, self._resizer = VideoReformatter(), VideoReformatter()
 
     def __call__(self, frame: av.VideoFrame) -> np.ndarray:
-        method = self.interpolation.upper()
-        scaled = self._reformatter.reformat(frame, *self.size, "rgb24", interpolation=method, threads=1)
-        return scaled.to_ndarray()
+        # Done in one step, colours round a level away from ffmpeg's, which shows in very dark frames.
+        rgb = self._converter.reformat(frame, format="rgb24", threads=1)
+        return self._resizer.reformat(rgb, *self.size, interpolation=self.interpolation.upper(), threads=1).to_ndarray()
 
 
 Reader = Callable[[str, Timeline, list[int], Scaler], Iterator[np.ndarray]]
@@ -48,6 +48,7 @@ def readers_for(timeline: Timeline, decoder: str) -> list[Reader]:
         and len(timeline.shown) == len(timeline.packet_pts)  # it miscounts a stream copy's hidden lead-in
         and timeline.shown[0] >= 0
         and timeline.is_key[0]
+        and not timeline.has_open_groups  # it lands a frame late in them
     )
     if not timeline.indexed:
         return [read_in_order]

@@ -34,6 +34,12 @@ class Timeline:
     def times(self) -> np.ndarray:
         return (self.shown - self.shown[0]) * self.tick
 
+    @property
+    def has_open_groups(self) -> bool:
+        """Whether any frame is shown before the key frame that it is decoded after."""
+        latest_key = np.maximum.accumulate(np.arange(len(self.is_key)) * self.is_key)
+        return bool((self.packet_pts < self.packet_pts[latest_key]).any())
+
     def sample(self, frames: int, fps: float | None) -> np.ndarray:
         """Indices of the frames showing at the centres of equal stretches of the clip."""
         starts = self.shown - self.shown[0]

@@ -89,8 +89,9 @@ def test_batched_memory_equals_the_equations(seed, shot, slots, m, uses_tables):
 
 
 @pytest.mark.parametrize("slots", [7, 512])
-def test_loss_and_gradients_equal_the_equations(slots):
-    model, part = scrambled(slots=slots, age_noise=0).train(), make_part(noisy, 0, 6, 6)
+@pytest.mark.parametrize("negatives", ["episode", "memory"])
+def test_loss_and_gradients_equal_the_equations(slots, negatives):
+    model, part = scrambled(slots=slots, age_noise=0, negatives=negatives).train(), make_part(noisy, 0, 6, 6)
     drawn = draw(part.sizes, 3, 2, 4, np.random.default_rng(0), queries=3)
     frames, mask = part.batch(range(len(part)), "cpu")
     loss = model.loss(frames, mask, to_episodes(drawn, "cpu"), torch.from_numpy(drawn.answers))
@@ -107,7 +108,8 @@ def test_loss_and_gradients_equal_the_equations(slots):
         positive, negative = (
             [i for i in plain.nearest(z) if (plain.V[i] == y) == same] for same in (True, False)
         )
-        if positive:
+        negative = [i for i in negative if negatives == "memory" or plain.V[i] // 3 == index]
+        if positive and negative:
             losses.append(torch.relu(0.5 - z @ plain.A[positive[0]] + z @ plain.A[negative[0]]))  # Eq. 9
     expected = sum(losses) / drawn.query.size
 
@@ -134,6 +136,7 @@ def test_training_finds_the_salient_frames_of_unseen_classes(tmp_path):
         salient,
         tmp_path,
         steps=200,
+        patience=10,
         learning_rate=0.01,
         train_shot=1,
         batch_episodes=8,

@@ -1,0 +1,69 @@
+import h5py
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from features import shards
+from features.errors import UserError
+from features.recipe import Recipe
+from features.shards import Extracted, Failure, inspect_shard, write_shard
+from features.store import Store
+from features.text import tidy
+
+
+def clip(value=1.0):
+    return Extracted(np.full((2, 4), value), np.zeros(2))
+
+
+def test_plain_h5py_reads_a_shard(cached):
+    with h5py.File(next(cached.glob("work/features/*/*.h5"))) as file:
+        assert file.attrs["format_version"] == 1
+        assert "resnet50.tv_in1k" in file.attrs["backbone"] and '"mean"' in file.attrs["backbone"]
+        assert file["features"].dtype == np.float16
+        assert file["features"].shape == (2 * len(file["ids"]), 2048) == (len(file["times"]), 2048)
+
+
+@given(place=st.floats(0, 0.999))
+def test_any_changed_byte_is_detected(tmp_path_factory, place):
+    path = tmp_path_factory.mktemp("shard") / "a.h5"
+    write_shard(path, [("a/b", "f", clip())])
+    content = bytearray(path.read_bytes())
+    content[int(place * len(content))] ^= 1
+    path.write_bytes(content)
+    assert inspect_shard(path) is None
+
+
+def test_overflow_is_skipped_not_stored(tmp_path):
+    write_shard(tmp_path / "a.h5", [("a/b", "big", clip(1e6)), ("a/c", "fine", clip())])
+    contents = inspect_shard(tmp_path / "a.h5")
+    assert (list(contents.rows), list(contents.failures)) == (["fine"], ["big"])
+
+
+def test_a_newer_format_is_refused_not_taken_for_damage(tmp_path, monkeypatch):
+    monkeypatch.setattr(shards, "FORMAT_VERSION", 2)
+    write_shard(tmp_path / "a.h5", [])
+    with pytest.raises(UserError, match="Upgrade"):
+        inspect_shard(tmp_path / "a.h5")
+
+
+@given(count=st.integers(1, 30), size=st.integers(1, 7), random=st.randoms())
+def test_a_late_worker_plans_the_same_shards(tmp_path_factory, count, size, random):
+    work, videos = tmp_path_factory.mktemp("work"), list(map(str, range(count)))
+    plan = Store(work, Recipe()).plan(videos, size)
+    for path in random.sample(list(plan), random.randint(0, len(plan))):
+        write_shard(path, [(video, video, clip()) for video in plan.pop(path)])
+    assert Store(work, Recipe()).plan(videos, size) == plan
+
+
+def test_only_passing_failures_are_retried_each_time_in_a_new_shard(tmp_path):
+    failures = {"broken": Failure("broken", True), "slow": Failure("timed out", False)}
+    for expected in (["broken", "slow"], ["slow"], ["slow"]):
+        ((path, members),) = Store(tmp_path, Recipe()).plan(failures, 8).items()
+        assert members == expected and not path.exists()
+        write_shard(path, [(video, video, failures[video]) for video in members])
+
+
+def test_class_names_are_tidied():
+    names = ["ApplyEyeMakeup", "air_drumming", "TVShow", "wave1", "hurling (sport)"]
+    assert list(map(tidy, names)) == ["apply eye makeup", "air drumming", "tv show", "wave 1", "hurling (sport)"]

@@ -1,0 +1,96 @@
+"""Run the product as users do, on small generated videos."""
+
+import csv
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+from pipeline.data.demo import write_clip
+
+LUIGI = [str(Path(sys.executable).with_name("luigi")), "--module", "tasks"]
+SMALL = ["--frames", "2", "--image-size", "64"]
+_BRIEF = {"steps": 4, "validate_every": 2, "batch_episodes": 2, "validation_episodes": 20}
+BRIEF = {
+    **{name: dict(_BRIEF) for name in ("cmn", "plain-cmn", "lstm-emb", "matching-net", "maml")},
+    "trx": _BRIEF | {"width": 16, "max_episodes": 20, "sharpness": 1},
+    "lstm-no-memory": {"max_episodes": 4, "validation_episodes": 2, "iterations": 2},
+    "kv-memnn": {"steps": 2, "memory_samples": 2},
+    "abstraction-memory": {"steps": 2, "hidden": 16, "slot_width": 16, "slots": 12, "reads": 2},
+}
+QUICK = ["--episodes", "200", "--draws", "2", "--settings", json.dumps(BRIEF)]
+AWKWARD_NAMES = ["hurling (sport)", "a_b & 50%", "<b>", "=1+1", "$x^2$ {#1} ~ 跑"]
+
+
+def command(task, workdir, *flags):
+    return [*LUIGI, task, "--workdir", str(workdir), *map(str, flags)]
+
+
+def luigi(task, workdir, *flags, fails=False, **options):
+    """Runs beside the work folder, away from the project's luigi.cfg. Gives all that it printed."""
+    result = subprocess.run(
+        command(task, workdir, *flags), cwd=Path(workdir).parent, capture_output=True, text=True, timeout=600, **options
+    )
+    output = result.stdout + result.stderr
+    assert (result.returncode != 0) == fails, output
+    assert "Traceback" not in output, output
+    return output
+
+
+def start(task, workdir, *flags):
+    return psutil.Popen(
+        command(task, workdir, *flags), cwd=Path(workdir).parent, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+    )
+
+
+def wait_for(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.01)
+    return value
+
+
+def is_gone(process):
+    try:
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def make_clip(path, kind, number=0):
+    """A class is a coarse picture, and each of its clips a noisy copy."""
+    picture = np.random.default_rng(kind).integers(256, size=(4, 4, 3))
+    noise = np.random.default_rng([kind, number, 1]).normal(0, 25, (4, 4, 4, 3))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_clip(path, (picture + noise).clip(0, 255).astype(np.uint8).repeat(12, 1).repeat(12, 2))
+    return path
+
+
+def make_videos(folder, classes, each=7):
+    for kind, name in enumerate(classes):
+        for number in range(each):
+            make_clip(folder / name / f"{number}.mp4", kind, number)
+    return folder
+
+
+def linked_copy(source, target):
+    """Cheap, and safe because the product replaces files rather than editing them."""
+    shutil.copytree(source, target, copy_function=os.link, ignore=shutil.ignore_patterns(".lock*"))
+    return target
+
+
+def read_csv(path):
+    with Path(path).open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def written(folder, pattern="*"):
+    """Each file's inode, which changes whenever it is written again."""
+    return {path: path.stat().st_ino for path in folder.rglob(pattern) if path.is_file() and ".lock" not in str(path)}
