@@ -39,7 +39,9 @@ class Training:
 class MemorySettings(Training):
     slots: int = setting(512, "Memory size.", ge=1, le=65_536)
     margin: float = setting(0.5, "Of the ranking loss.", ge=0)
-    negatives: Literal["episode", "memory"] = setting("episode", "Where the ranking loss finds its wrong slot.")
+    negatives: Literal["episode", "memory"] = setting(
+        "episode", "Where the ranking loss finds its wrong slot."
+    )
     age_noise: float = setting(8.0, "Upper bound of the random term in choosing the oldest slot.", ge=0)
 
 

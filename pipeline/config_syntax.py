@@ -16,7 +16,9 @@ def problem(path: Path) -> str | None:
     except UnicodeError:
         return f"{path} is not UTF-8 text. Save it as UTF-8, without a byte-order mark."
     except configparser.Error as error:
-        return f"{error}\nEach line of {path} must be a [section], a `key = value` given once, or a # comment."
+        return (
+            f"{error}\nEach line of {path} must be a [section], a `key = value` given once, or a # comment."
+        )
     return None
 
 

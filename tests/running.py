@@ -35,7 +35,12 @@ def command(task, workdir, *flags):
 def luigi(task, workdir, *flags, fails=False, **options):
     """Runs beside the work folder, away from the project's luigi.cfg. Gives all that it printed."""
     result = subprocess.run(
-        command(task, workdir, *flags), cwd=Path(workdir).parent, capture_output=True, text=True, timeout=600, **options
+        command(task, workdir, *flags),
+        cwd=Path(workdir).parent,
+        capture_output=True,
+        text=True,
+        timeout=600,
+        **options,
     )
     output = result.stdout + result.stderr
     assert (result.returncode != 0) == fails, output
@@ -45,7 +50,11 @@ def luigi(task, workdir, *flags, fails=False, **options):
 
 def start(task, workdir, *flags):
     return psutil.Popen(
-        command(task, workdir, *flags), cwd=Path(workdir).parent, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+        command(task, workdir, *flags),
+        cwd=Path(workdir).parent,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        text=True,
     )
 
 
@@ -93,4 +102,8 @@ def read_csv(path):
 
 def written(folder, pattern="*"):
     """Each file's inode, which changes whenever it is written again."""
-    return {path: path.stat().st_ino for path in folder.rglob(pattern) if path.is_file() and ".lock" not in str(path)}
+    return {
+        path: path.stat().st_ino
+        for path in folder.rglob(pattern)
+        if path.is_file() and ".lock" not in str(path)
+    }

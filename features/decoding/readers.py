@@ -32,7 +32,9 @@ class Scaler:
     def __call__(self, frame: av.VideoFrame) -> np.ndarray:
         # Done in one step, colours round a level away from ffmpeg's, which shows in very dark frames.
         rgb = self._converter.reformat(frame, format="rgb24", threads=1)
-        return self._resizer.reformat(rgb, *self.size, interpolation=self.interpolation.upper(), threads=1).to_ndarray()
+        return self._resizer.reformat(
+            rgb, *self.size, interpolation=self.interpolation.upper(), threads=1
+        ).to_ndarray()
 
 
 Reader = Callable[[str, Timeline, list[int], Scaler], Iterator[np.ndarray]]
@@ -99,7 +101,8 @@ def read_in_order(path: str, timeline: Timeline, wanted: list[int], scale: Scale
         for frame in container.decode(_single_threaded(container, timeline)):
             if len(decoded_pts) in chosen:
                 yield scale(frame)
-            decoded_pts.append(frame.pts)
+            # Where pts are guesses, a frame is shown at the dts of the packet that released it.
+            decoded_pts.append(frame.pts if timeline.indexed else frame.dts)
     if len(decoded_pts) != len(timeline.shown):
         raise MiscountError(decoded_pts)
 

@@ -123,7 +123,13 @@ def _main_stream(container: InputContainer) -> av.VideoStream:
 
 
 def _shown(pts: list[int | None], duration: float) -> np.ndarray:
-    return np.arange(len(pts)) * duration if None in pts else np.sort(np.array(pts))
+    """A frame with no time of its own follows the latest one so far."""
+    filled: list[float] = []
+    latest = -duration
+    for value in pts:
+        filled.append(latest + duration if value is None else value)
+        latest = max(latest, filled[-1])
+    return np.sort(filled)
 
 
 def _turn(frame: av.VideoFrame) -> tuple[int, int, int, int]:

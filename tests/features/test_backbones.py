@@ -59,7 +59,9 @@ def test_the_batched_torch_runtime_keeps_each_video_its_own_features(cached, eag
     clips = list(pool.map(Request(str(path), Recipe(frames=2), network.preprocessing) for path in paths))
     pool.close()
     for path, clip in zip(paths, clips, strict=True):
-        assert cosines(clip.values, on_same_pixels(eager, path)).min() >= (0.999 if precision == "fp16" else 0.9999)
+        assert cosines(clip.values, on_same_pixels(eager, path)).min() >= (
+            0.999 if precision == "fp16" else 0.9999
+        )
 
 
 def test_other_weights_are_refused_rather_than_replaced(tmp_path):
@@ -83,7 +85,10 @@ def test_a_timm_backbone_uses_its_own_preprocessing(work, tmp_path):
     transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
     (frame,) = read_crops(str(clip), Recipe(frames=1), Preprocessing(48, 48))
     with torch.no_grad():
-        assert cosines(FeatureCache.open(work)["a/0"], model(transform(Image.fromarray(frame.pixels))[None])) >= 0.99
+        assert (
+            cosines(FeatureCache.open(work)["a/0"], model(transform(Image.fromarray(frame.pixels))[None]))
+            >= 0.99
+        )
     assert before.items() < written(work, "*.h5").items()
 
 
@@ -109,7 +114,19 @@ def test_awkward_files_match_ffmpeg(data, eager, tmp_path):
         frames = []
         for time in cache.times(f"awkward/{path.stem}"):
             filters = rf"setpts=PTS-STARTPTS,select=gte(t\,{time - 0.001}),scale=iw*sar:ih"
-            command = ["ffmpeg", "-v", "error", "-i", path, "-vf", filters, "-frames:v", "1", "-pix_fmt", "rgb24"]
+            command = [
+                "ffmpeg",
+                "-v",
+                "error",
+                "-i",
+                path,
+                "-vf",
+                filters,
+                "-frames:v",
+                "1",
+                "-pix_fmt",
+                "rgb24",
+            ]
             png = subprocess.run([*command, "-f", "apng", "-"], capture_output=True, check=True).stdout
             frames.append(WEIGHTS.transforms()(Image.open(io.BytesIO(png))))
         assert cosines(cache[f"awkward/{path.stem}"], eager(torch.stack(frames))).min() >= 0.98, path.name

@@ -31,7 +31,9 @@ def numbered_frame(number):
 
 
 def crops(path, preprocessing=WHOLE, **recipe):
-    return list({crop.number: crop for crop in read_crops(str(path), Recipe(**recipe), preprocessing)}.values())
+    return list(
+        {crop.number: crop for crop in read_crops(str(path), Recipe(**recipe), preprocessing)}.values()
+    )
 
 
 def numbers(path, **recipe):
@@ -97,16 +99,29 @@ def test_numbered_clips(data, decoder):
 @pytest.mark.skipif(not shutil.which("ffmpeg"), reason="needs ffmpeg")
 @pytest.mark.parametrize(
     ("name", "options"),
-    [("a.avi", "-c:v mpeg4 -bf 2 -q:v 2"), ("a.ts", ""), ("a.mkv", ""), ("a.webm", ""), ("a.flv", "-c:v libx264")],
+    [
+        ("a.avi", "-c:v mpeg4 -bf 2 -q:v 2"),
+        ("a.ts", ""),
+        ("a.mkv", ""),
+        ("a.webm", ""),
+        ("a.flv", "-c:v libx264"),
+    ],
 )
 def test_other_containers(tmp_path, name, options):
     write_clip(tmp_path / "source.mp4", map(numbered_frame, range(51)), rate=25)
-    subprocess.run(["ffmpeg", "-v", "error", "-i", tmp_path / "source.mp4", *options.split(), tmp_path / name], check=True)
+    subprocess.run(
+        ["ffmpeg", "-v", "error", "-i", tmp_path / "source.mp4", *options.split(), tmp_path / name],
+        check=True,
+    )
     assert numbers(tmp_path / name, frames=5) == showing(range(51), 5)
 
 
 def test_flow_measures_the_motion(tmp_path):
-    scene = np.asarray(Image.fromarray(np.random.default_rng(0).integers(256, size=(20, 40, 3), dtype=np.uint8)).resize((320, 160)))
+    scene = np.asarray(
+        Image.fromarray(np.random.default_rng(0).integers(256, size=(20, 40, 3), dtype=np.uint8)).resize(
+            (320, 160)
+        )
+    )
     write_clip(tmp_path / "pan.mp4", (scene[:, 3 * n : 3 * n + 160].copy() for n in range(30)))
     (stack,) = crops(tmp_path / "pan.mp4", Preprocessing(160, 128), frames=1, backbone=Backbone(flow=True))
     shifts = (np.median(stack.pixels, (0, 1)) - 128) * 20 / 127
@@ -148,7 +163,10 @@ worker.main()
 
 def test_a_file_that_hangs_crashes_or_is_broken_costs_only_itself(tmp_path, monkeypatch):
     monkeypatch.setattr(pool_module, "WORKER_COMMAND", [sys.executable, "-c", FAULTY_WORKER])
-    paths = [make_clip(tmp_path / f"{name}.mp4", 0) for name in ("hangs", "crashes", "broken", "decord-only", "good")]
+    paths = [
+        make_clip(tmp_path / f"{name}.mp4", 0)
+        for name in ("hangs", "crashes", "broken", "decord-only", "good")
+    ]
     paths[2].write_text("not a video")
     pool = DecodePool(2, timeout=2)
     hangs, crashes, broken, rescued, good = pool.map(Request(str(path), Recipe(), WHOLE) for path in paths)

@@ -66,4 +66,10 @@ def test_only_passing_failures_are_retried_each_time_in_a_new_shard(tmp_path):
 
 def test_class_names_are_tidied():
     names = ["ApplyEyeMakeup", "air_drumming", "TVShow", "wave1", "hurling (sport)"]
-    assert list(map(tidy, names)) == ["apply eye makeup", "air drumming", "tv show", "wave 1", "hurling (sport)"]
+    assert list(map(tidy, names)) == [
+        "apply eye makeup",
+        "air drumming",
+        "tv show",
+        "wave 1",
+        "hurling (sport)",
+    ]

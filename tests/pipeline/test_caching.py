@@ -44,7 +44,11 @@ def test_only_what_changed_is_extracted(cached, work, tmp_path):
     cache = FeatureCache.open(work)
     assert extracted_since(work, before) == ["class 0/0", "class 1/new"]
     assert "class 2/0" not in cache and not np.array_equal(cache["class 0/0"], old)
-    assert [row["video"] for row in read_csv(work / "skipped.csv")] == ["class 3/empty", "class 3/junk", "class 3/pipe"]
+    assert [row["video"] for row in read_csv(work / "skipped.csv")] == [
+        "class 3/empty",
+        "class 3/junk",
+        "class 3/pipe",
+    ]
 
 
 def test_empty_or_unreadable_folders_leave_the_cache_as_it_was(work, tmp_path):
@@ -52,7 +56,9 @@ def test_empty_or_unreadable_folders_leave_the_cache_as_it_was(work, tmp_path):
     (tmp_path / "empty").mkdir()
     assert "mounted" in luigi("ExtractFeatures", work, "--videos", tmp_path / "empty", fails=True)
     (tmp_path / "empty/junk.mp4").write_text("junk")
-    assert "None of the 1 files" in luigi("ExtractFeatures", work, "--videos", tmp_path / "empty", *SMALL, fails=True)
+    assert "None of the 1 files" in luigi(
+        "ExtractFeatures", work, "--videos", tmp_path / "empty", *SMALL, fails=True
+    )
     assert (work / "current.json").read_text() == current and len(FeatureCache.open(work)) == 105
 
 
@@ -87,13 +93,17 @@ def test_a_given_setting_selects_a_cache_builds_one_or_fails(bare_work, tmp_path
 def test_views_are_other_crops_of_the_training_videos_only(work):
     before = written(work, "*.h5")
     luigi("ExtractFeatures", work, "--views", 1)
-    assert {video.split("/")[0] for video in extracted_since(work, before)} == {f"class {n}" for n in range(5)}
+    assert {video.split("/")[0] for video in extracted_since(work, before)} == {
+        f"class {n}" for n in range(5)
+    }
 
 
 def test_a_copy_in_another_part_is_not_evaluated_twice(cached, work, tmp_path):
     videos = shutil.copytree(cached / "videos", tmp_path / "videos")
     shutil.copy(videos / "<b>/0.mp4", videos / "class 0/0.mp4")
-    assert "1 byte-identical" in luigi("ExtractFeatures", work, "--videos", videos, "--split", cached / "lists", *SMALL)
+    assert "1 byte-identical" in luigi(
+        "ExtractFeatures", work, "--videos", videos, "--split", cached / "lists", *SMALL
+    )
     cache = FeatureCache.open(work)
     assert set(cache) - {entry.id for entry in usable_entries(cache)} == {"class 0/0"}
 
@@ -103,14 +113,19 @@ def test_a_full_disk_is_explained_and_the_next_run_carries_on(cached, bare_work)
         resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
 
     flags = ["--videos", cached / "videos", *SMALL]
-    assert luigi("ExtractFeatures", bare_work, *flags, fails=True, preexec_fn=small_disk).count("disk is full") == 1
+    assert (
+        luigi("ExtractFeatures", bare_work, *flags, fails=True, preexec_fn=small_disk).count("disk is full")
+        == 1
+    )
     assert not [*bare_work.rglob("*.partial"), *bare_work.rglob("*.h5")]
     luigi("ExtractFeatures", bare_work, *flags)
     assert len(FeatureCache.open(bare_work)) == 105
 
 
 def test_ctrl_c_ends_every_process_quietly(cached, bare_work):
-    process = start("ExtractFeatures", bare_work, "--videos", cached / "videos", "--image-size", 64, "--shard-size", 4)
+    process = start(
+        "ExtractFeatures", bare_work, "--videos", cached / "videos", "--image-size", 64, "--shard-size", 4
+    )
     wait_for(lambda: written(bare_work, "*.h5"))
     family = process.children(recursive=True)
     process.send_signal(signal.SIGINT)
@@ -128,7 +143,9 @@ def test_two_runs_share_one_work_folder(cached, bare_work):
 
 
 def test_kills_change_nothing(tmp_path):
-    stages = kill_and_compare(tmp_path, 4, "--shard-size", 8, "--tables", "main", "--models", "plain-cmn,nearest-pretrain")
+    stages = kill_and_compare(
+        tmp_path, 4, "--shard-size", 8, "--tables", "main", "--models", "plain-cmn,nearest-pretrain"
+    )
     assert set(stages) == {1, 2}
 
 
@@ -136,9 +153,13 @@ def test_workers_under_luigid_share_shards_and_outlive_each_other(cached, bare_w
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    (tmp_path / "luigi.cfg").write_text("[scheduler]\nworker_disconnect_delay=4\nretry_delay=1\nprune_on_get_work=true\n")
+    (tmp_path / "luigi.cfg").write_text(
+        "[scheduler]\nworker_disconnect_delay=4\nretry_delay=1\nprune_on_get_work=true\n"
+    )
     luigid = [Path(sys.executable).with_name("luigid"), "--address", "127.0.0.1", "--port", str(port)]
-    scheduler = subprocess.Popen([*luigid, "--state-path", tmp_path / "state"], cwd=tmp_path, stderr=subprocess.DEVNULL)
+    scheduler = subprocess.Popen(
+        [*luigid, "--state-path", tmp_path / "state"], cwd=tmp_path, stderr=subprocess.DEVNULL
+    )
 
     def is_listening():
         with socket.socket() as client:
@@ -158,10 +179,16 @@ def test_workers_under_luigid_share_shards_and_outlive_each_other(cached, bare_w
         for process in [scheduler, *workers]:
             if process.poll() is None:
                 process.kill()
-    done = [[line.split("key=")[1] for line in log.splitlines() if "done      fewshot.ExtractShard" in line] for log in logs]
+    done = [
+        [line.split("key=")[1] for line in log.splitlines() if "done      fewshot.ExtractShard" in line]
+        for log in logs
+    ]
     assert workers[1].returncode == 0 and done[0] and done[1] and not set(done[0]) & set(done[1])
     assert finished.items() <= written(bare_work, "*.h5").items()
-    assert extracted_since(bare_work, {}) == sorted(FeatureCache.open(bare_work)) and len(FeatureCache.open(bare_work)) == 105
+    assert (
+        extracted_since(bare_work, {}) == sorted(FeatureCache.open(bare_work))
+        and len(FeatureCache.open(bare_work)) == 105
+    )
 
 
 def test_numbered_clips_skip_only_the_two_broken_ones(data, bare_work):

@@ -58,27 +58,53 @@ def test_the_papers_draw():
 
 
 def test_class_folders(tmp_path):
-    touch(tmp_path, "a/1.MP4", "a/1.avi", "a/deep/2.mkv", "a/._1.mp4", "a/notes.txt", "training/1.mp4", "loose.mp4")
+    touch(
+        tmp_path,
+        "a/1.MP4",
+        "a/1.avi",
+        "a/deep/2.mkv",
+        "a/._1.mp4",
+        "a/notes.txt",
+        "training/1.mp4",
+        "loose.mp4",
+    )
     (tmp_path / "a/loop").symlink_to(tmp_path)
     found = {item.id: item.problem for item in collected(tmp_path)}
-    assert found == {"a/1.MP4": "", "a/1.avi": "", "a/2": "", "training/1": "", "loose.mp4": "not in a class folder"}
+    assert found == {
+        "a/1.MP4": "",
+        "a/1.avi": "",
+        "a/2": "",
+        "training/1": "",
+        "loose.mp4": "not in a class folder",
+    }
 
 
 def test_another_classs_namesake_never_stands_in(tmp_path):
     videos = touch(tmp_path / "videos", "a/1.mp4", "other/2.mp4", "v/1.mp4", "t/1.mp4")
-    found = {item.id: item.problem for item in collected(videos, split=str(lists_of(tmp_path / "l", "a/1\na/2")))}
+    found = {
+        item.id: item.problem for item in collected(videos, split=str(lists_of(tmp_path / "l", "a/1\na/2")))
+    }
     assert found == {"a/1": "", "a/2": "not found", "t/1": "", "v/1": ""}
 
 
 @pytest.mark.parametrize(
     "text",
-    ["\ufeffa b/1\r\n\r\na b/2\r\n", "Training videos\na b\\1.mp4\n A_B/2.avi 7 \n", '"a b/1",\n# note\ndata/a b/2;\na b/1'],
+    [
+        "\ufeffa b/1\r\n\r\na b/2\r\n",
+        "Training videos\na b\\1.mp4\n A_B/2.avi 7 \n",
+        '"a b/1",\n# note\ndata/a b/2;\na b/1',
+    ],
 )
 def test_lists_as_people_type_them(tmp_path, text):
-    assert read_lists(find_lists(lists_of(tmp_path, text)))[:2] == [Listed("a b", "1", "train"), Listed("a b", "2", "train")]
+    assert read_lists(find_lists(lists_of(tmp_path, text)))[:2] == [
+        Listed("a b", "1", "train"),
+        Listed("a b", "2", "train"),
+    ]
 
 
-@pytest.mark.parametrize(("train", "cause"), [("a/1\nT/2", "in both"), ("a/1\noops", "line 2"), ("", "names no video")])
+@pytest.mark.parametrize(
+    ("train", "cause"), [("a/1\nT/2", "in both"), ("a/1\noops", "line 2"), ("", "names no video")]
+)
 def test_bad_lists_are_explained(tmp_path, train, cause):
     with pytest.raises(UserError, match=cause):
         read_lists(find_lists(lists_of(tmp_path, train)))
@@ -100,7 +126,11 @@ def test_annotations_as_people_save_them(tmp_path, text):
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [(b"1,a\n", "header row"), (b"video,label\n1,a,b\n", "line 2"), ("video,label".encode("utf-16"), "UTF-8")],
+    [
+        (b"1,a\n", "header row"),
+        (b"video,label\n1,a,b\n", "line 2"),
+        ("video,label".encode("utf-16"), "UTF-8"),
+    ],
 )
 def test_ambiguous_annotations_are_explained(tmp_path, content, cause):
     (tmp_path / "a.csv").write_bytes(content)
@@ -110,7 +140,9 @@ def test_ambiguous_annotations_are_explained(tmp_path, content, cause):
 
 LAYOUTS = {
     "cvdf": lambda label, name, part: f"{part}/{name}.mp4",
-    "torchvision": lambda label, name, part: f"{part}/{re.sub('[()]', '', label).replace(' ', '_')}/{name}.mp4",
+    "torchvision": lambda label, name, part: (
+        f"{part}/{re.sub('[()]', '', label).replace(' ', '_')}/{name}.mp4"
+    ),
     "mmaction2": lambda label, name, part: f"videos_{part}/{label.replace(' ', '_')}/{name}.mp4",
     "classes": lambda label, name, part: f"{label}/{name[:11]}.mkv",
     "flat": lambda label, name, part: f"{name}.webm",
@@ -128,20 +160,30 @@ def test_kinetics_in_each_layout(data, tmp_path, layout):
         if fate == "replaced":
             path = videos / f"replacement/replacement_for_corrupted_k400/{entry.name}.mp4"
             touch(path.parent, path.name, content=f"good {entry.name}")
-        expected[f"{entry.label}/{entry.name}"] = entry.part, {"missing": "not found", "empty": "empty file"}.get(fate, str(path))
+        expected[f"{entry.label}/{entry.name}"] = (
+            entry.part,
+            {"missing": "not found", "empty": "empty file"}.get(fate, str(path)),
+        )
     (tmp_path / "work/splits").mkdir(parents=True)
     (tmp_path / "work/splits/kinetics100").symlink_to(data / "splits/kinetics100")
     dataset = select_videos(Workspace(Machine(tmp_path / "work")), {"videos": videos, "split": "Kinetics100"})
     paths = dataset.files.by_fingerprint
-    assert {e.id: (e.part, e.problem or paths[e.fingerprint].path) for e in dataset.manifest.entries} == expected
+    assert {
+        e.id: (e.part, e.problem or paths[e.fingerprint].path) for e in dataset.manifest.entries
+    } == expected
     assert dataset.manifest.split == "kinetics100"
 
 
-@pytest.mark.parametrize(("name", "classes", "count"), [("ssv2-small", 100, 10_000), ("ucf101", 101, 13_320), ("hmdb51", 51, 6766)])
+@pytest.mark.parametrize(
+    ("name", "classes", "count"), [("ssv2-small", 100, 10_000), ("ucf101", 101, 13_320), ("hmdb51", 51, 6766)]
+)
 def test_the_other_published_splits(data, tmp_path, name, classes, count):
     lists = find_lists(data / "splits" / name)
     assert published_lists.recognise(lists) == name
-    names = [f"{e.name}.webm" if name == "ssv2-small" else f"{e.label.lower()}/{e.name}.avi" for e in read_lists(lists)]
+    names = [
+        f"{e.name}.webm" if name == "ssv2-small" else f"{e.label.lower()}/{e.name}.avi"
+        for e in read_lists(lists)
+    ]
     found = collected(touch(tmp_path, *names), split=str(data / "splits" / name))
     assert (len({item.label for item in found}), sum(bool(item.path) for item in found)) == (classes, count)
 
@@ -157,7 +199,10 @@ def test_a_cvdf_tree_names_its_own_classes(data, tmp_path):
 def test_external_labels(tmp_path):
     tree = touch(tmp_path / "imagenet", "train/n01440764/a.JPEG", "train/n09999999/b.jpg")
     touch(tree, "LOC_synset_mapping.txt", content="n09999999 newcomer, novice\n")
-    assert sorted(read_external(tree, tmp_path / "work").given.values()) == [["newcomer, novice"], ["tench, Tinca tinca"]]
+    assert sorted(read_external(tree, tmp_path / "work").given.values()) == [
+        ["newcomer, novice"],
+        ["tench, Tinca tinca"],
+    ]
 
     download = touch(tmp_path / "openimages", "images/aa.jpg", "images/bb.jpg")
     assert not read_external(download, tmp_path / "work").given
@@ -169,10 +214,14 @@ def test_external_labels(tmp_path):
     assert external.machine == {"images/bb.jpg": ["Dog, small"]}
 
 
-@pytest.mark.parametrize("names", ["oidv7-class-descriptions.csv", "v1_dict.csv", "v6_class-descriptions_noheader.csv"])
+@pytest.mark.parametrize(
+    "names", ["oidv7-class-descriptions.csv", "v1_dict.csv", "v6_class-descriptions_noheader.csv"]
+)
 def test_real_openimages_files(data, tmp_path, names):
     touch(tmp_path, "000026e7ee790996.jpg")
     (tmp_path / names).symlink_to(data / "openimages" / names)
     (tmp_path / "labels.csv").symlink_to(data / "openimages/v3_human_labels_excerpt.csv")
-    labels = [name.lower() for name in read_external(tmp_path, tmp_path / "work").given["000026e7ee790996.jpg"]]
+    labels = [
+        name.lower() for name in read_external(tmp_path, tmp_path / "work").given["000026e7ee790996.jpg"]
+    ]
     assert "tree" in labels and "head" not in labels

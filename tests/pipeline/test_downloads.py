@@ -76,7 +76,10 @@ def serve_kinetics(server):
         "replacement_for_corrupted_k400.tgz": archive(f"replacement_for_corrupted_k400/{clip('a')}"),
         "val/part_0.tar.gz": archive(clip("b"), clip("x"), link=clip("c")),
         "train/part_0.tar.gz": archive(f"../../{clip('c')}", clip("a"), "../../escaped.txt"),
-    } | {f"{part}/k400_{part}_path.txt": f"{server.url}/{part}/part_0.tar.gz\n".encode() for part in ("val", "train")}
+    } | {
+        f"{part}/k400_{part}_path.txt": f"{server.url}/{part}/part_0.tar.gz\n".encode()
+        for part in ("val", "train")
+    }
 
 
 def kept(folder):
@@ -135,4 +138,6 @@ def test_lists_are_downloaded_once_and_verified(server, tmp_path, monkeypatch):
     server.files = texts
     published_lists.fetch("mine", machine)
     server.files = {}
-    assert [path.read_bytes() for path in published_lists.fetch("mine", machine).values()] == list(texts.values())
+    assert [path.read_bytes() for path in published_lists.fetch("mine", machine).values()] == list(
+        texts.values()
+    )

@@ -12,7 +12,9 @@ from pipeline.evaluation.trainer import Trainer
 from tests.planted import DIM, nuisance, trainer
 
 
-@given(sizes=st.lists(st.integers(1, 12), min_size=2, max_size=9), way=st.integers(2, 5), shot=st.integers(1, 5))
+@given(
+    sizes=st.lists(st.integers(1, 12), min_size=2, max_size=9), way=st.integers(2, 5), shot=st.integers(1, 5)
+)
 def test_episodes_are_distinct_videos_of_distinct_classes(sizes, way, shot):
     sizes = np.array(sizes)
     if shortfall(sizes, way, shot):
@@ -48,7 +50,13 @@ def test_the_video_interval_predicts_how_other_videos_score(shot):
 
 
 def test_resumed_training_repeats_no_step_and_equals_an_undisturbed_run(tmp_path, monkeypatch):
-    settings = {"steps": 12, "validate_every": 4, "learning_rate": 0.01, "slots": 20, "validation_episodes": 200}
+    settings = {
+        "steps": 12,
+        "validate_every": 4,
+        "learning_rate": 0.01,
+        "slots": 20,
+        "validation_episodes": 200,
+    }
     calm, history = trainer("cmn", nuisance, tmp_path / "calm", **settings).run(DIM)
     steps, real = [], Trainer._step
 

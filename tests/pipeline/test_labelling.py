@@ -18,14 +18,26 @@ def folders(tmp_path):
             make_clip(tmp_path / "examples" / name / f"{number}.mp4", kind, number)
         make_clip(tmp_path / f"new/{kind}.mp4", kind, 9)
     (tmp_path / "new/junk.mp4").write_text("junk")
-    return ["--examples", tmp_path / "examples", "--unlabelled", tmp_path / "new", "--csv", tmp_path / "out.csv"]
+    return [
+        "--examples",
+        tmp_path / "examples",
+        "--unlabelled",
+        tmp_path / "new",
+        "--csv",
+        tmp_path / "out.csv",
+    ]
 
 
 def test_classify_labels_every_file(work, folders, tmp_path):
     current = (work / "current.json").read_text()
     assert "(6 of 6)" in luigi("Classify", work, *folders)
     rows = read_csv(tmp_path / "out.csv")
-    assert [(row["video"], row["label"]) for row in rows] == [("50.mp4", "'=1+1"), ("51.mp4", "<b>"), ("52.mp4", "plain"), ("junk.mp4", "")]
+    assert [(row["video"], row["label"]) for row in rows] == [
+        ("50.mp4", "'=1+1"),
+        ("51.mp4", "<b>"),
+        ("52.mp4", "plain"),
+        ("junk.mp4", ""),
+    ]
     assert all(1 > float(row["confidence"]) > float(row["runner_up_confidence"]) for row in rows[:3])
     assert "not a readable video" in rows[3]["problem"]
     shards = written(work, "*.h5")
@@ -41,7 +53,9 @@ def test_the_page_puts_the_least_sure_first(work, folders, tmp_path, browser):
     page = browser.new_page(viewport={"width": 375, "height": 800})
     page.goto((tmp_path / "out.html").as_uri())
     confidences = page.evaluate("[...document.querySelectorAll('meter')].map(meter => meter.value)")
-    assert confidences == sorted(confidences) and set(page.locator("strong").all_inner_texts()) == set(CLASSES)
+    assert confidences == sorted(confidences) and set(page.locator("strong").all_inner_texts()) == set(
+        CLASSES
+    )
     assert page.evaluate("[...document.images].filter(image => image.naturalWidth).length") == 6
 
 
@@ -65,4 +79,7 @@ def test_python_fit_add_save_load(work, folders, tmp_path):
     with pytest.raises(UserError, match="already an example"):
         classifier.add_class("other", tmp_path / "examples/<b>")
     classifier.save(tmp_path / "saved.safetensors")
-    assert VideoClassifier.load(tmp_path / "saved.safetensors", workdir=work).predict(tmp_path / "new") == predictions
+    assert (
+        VideoClassifier.load(tmp_path / "saved.safetensors", workdir=work).predict(tmp_path / "new")
+        == predictions
+    )

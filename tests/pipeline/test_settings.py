@@ -59,7 +59,9 @@ def test_luigi_cfg_as_people_type_it(bare_work, tmp_path):
 def test_the_shipped_luigi_cfg_shows_every_default():
     config = configparser.ConfigParser(inline_comment_prefixes="#", interpolation=None)
     config.read_string(re.sub(r"(?m)^# (?=\w+ =)", "", (ROOT / "luigi.cfg").read_text()))
-    owners = [("fewshot", group) for group in GROUPS] + [(n, e.settings) for n, e in METHODS.items() if not e.like]
+    owners = [("fewshot", group) for group in GROUPS] + [
+        (n, e.settings) for n, e in METHODS.items() if not e.like
+    ]
     for section, group in owners:
         shown = {field.name: config[section][field.name] for field in dataclasses.fields(group)}
         assert resolve(group, {name: value for name, value in shown.items() if value}) == resolve(group, {})
@@ -70,8 +72,12 @@ def test_importing_tasks_loads_no_torch():
 
 
 def test_the_wheel_holds_every_source_file(tmp_path):
-    source = copytree(ROOT, tmp_path / "source", ignore=ignore_patterns(".*", "work", "build", "*.egg-info", "__pycache__"))
-    subprocess.run([sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "-w", tmp_path, source], check=True)
+    source = copytree(
+        ROOT, tmp_path / "source", ignore=ignore_patterns(".*", "work", "build", "*.egg-info", "__pycache__")
+    )
+    subprocess.run(
+        [sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "-w", tmp_path, source], check=True
+    )
     files = [path for name in ("features", "models", "pipeline") for path in (source / name).rglob("*.*")]
     packed = zipfile.ZipFile(next(tmp_path.glob("*.whl"))).namelist()
     assert {"tasks.py", *(str(path.relative_to(source)) for path in files)} <= set(packed)
