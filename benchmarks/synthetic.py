@@ -14,7 +14,7 @@ CLASSES, FRAMES, DIM, FACTORS = 100, 10, 2048, 256
 
 
 def build_cache(folder: Path, per_class: int) -> tuple[Path, Path]:
-    """Placeholder files with non-negative features, as hard to classify as Kinetics. Gives (videos, workdir)."""
+    """Placeholder files, with non-negative features that are hard to classify. Gives (videos, workdir)."""
     videos, work, rng = folder / "videos", folder / "work", np.random.default_rng(0)
     for label in range(CLASSES):
         (videos / f"class {label}").mkdir(parents=True)

@@ -27,7 +27,7 @@ def stamp(path: str | Path) -> str:
 
 def fingerprint(path: str | Path) -> str:
     with open(path, "rb") as file:
-        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
 
 
 class Fingerprints:

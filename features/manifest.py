@@ -33,7 +33,7 @@ class Manifest:
     def read(cls, path: Path) -> "Manifest":
         record = read_record(path)
         entries = [Entry(*entry) for entry in record["entries"]]
-        return cls(**record | {"recipe": Recipe.from_record(record["recipe"]), "entries": entries})
+        return replace(cls(**record), recipe=Recipe.from_record(record["recipe"]), entries=entries)
 
     def variant(self, recipe: Recipe, *parts: str) -> "Manifest":
         """Some of the same videos under another recipe."""

@@ -1,6 +1,6 @@
 """Everything that determines a file's features."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from features.storage import digest
@@ -39,7 +39,7 @@ class Recipe:
 
     @classmethod
     def from_record(cls, record: dict) -> "Recipe":
-        return cls(**record | {"backbone": Backbone(**record["backbone"])})
+        return replace(cls(**record), backbone=Backbone(**record["backbone"]))
 
     def describe(self) -> str:
         if self.media == "imported":

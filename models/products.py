@@ -47,7 +47,7 @@ class _OneDnnLinear(torch.autograd.Function):
 
 
 def reused(weight: Tensor) -> Callable[[Tensor], Tensor]:
-    """`linear` for a weight that a recurrence applies many times; its gradient is one product, not one a step."""
+    """`linear` for a weight that a recurrence reuses: its gradient is one product, not one a step."""
     uses: list[tuple[Tensor, Tensor]] = []
     link = _GradientOfUses.apply(weight, uses)
     return lambda x: _Use.apply(x, link, weight.detach(), uses)

@@ -58,11 +58,12 @@ def set_luigi_defaults() -> None:
         for prefix in ("", "default_")
         for part in ("host", "port", "url")
     )
-    defaults = {
+    defaults: dict[str, dict[str, object]] = {
         # Luigi's lock would stop the same command in another folder; outputs have their own locks.
         "core": {"local_scheduler": not central, "no_lock": True, "log_level": "WARNING"},
         # Under a central scheduler a worker waits for, and takes over, the tasks of others.
-        "worker": {"check_complete_on_run": True, "keep_alive": central},
+        # Finished tasks are not checked again: another run may since have made its own videos current.
+        "worker": {"check_complete_on_run": True, "keep_alive": central, "check_unfulfilled_deps": False},
         "retcode": {"task_failed": 1, "missing_data": 1, "scheduling_error": 1, "not_run": int(not central)},
     }
     for section, values in defaults.items():
@@ -78,6 +79,7 @@ def _key(key: str) -> str:
 def _value(key: str, value: str) -> str:
     if re.search(r"\n\s*[\w-]+\s*[=:]", value):
         raise UserError(f"luigi.cfg: the line after {key} is indented, so it continues {key}. Unindent it.")
+    value = value.replace("\xa0", " ")  # pasted from a web page
     quoted = re.fullmatch(r"""(["'“‘])(.*?)(["'”’])\s*([#;].*)?""", value.strip())
     return os.path.expandvars(quoted[2] if quoted else re.split(r"(?:^|\s)[#;]", value)[0].strip())
 

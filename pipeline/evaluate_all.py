@@ -27,6 +27,7 @@ from pipeline.workspace import Workspace, log
 class Publish(Job):
     def __init__(self, space: Workspace, given: Mapping[str, Any], model_sections: Layer) -> None:
         self.space, self.folder = space, space.root / "results"
+        self._is_running = False
         self.evaluation = evaluation = resolve(Evaluation, given)
         layers = (model_sections, resolve(Overrides, given).settings or {})
         catalogue = Catalogue(evaluation.models or (), layers)
@@ -67,12 +68,19 @@ class Publish(Job):
 
     def done(self) -> bool:
         marker = self.folder / "run.json"
-        if not (all(job.done() for job in self.needs()) and marker.exists()):
+        needs = (
+            self._jobs if self._is_running else self.needs()
+        )  # another run may have redone stage 1's notes
+        if not (all(job.done() for job in needs) and marker.exists()):
             return False
         run = read_record(marker)
         return run["key"] == self._results_key() and all(
             (self.folder / name).exists() for name in run["files"]
         )
+
+    def run(self) -> None:
+        self._is_running = True
+        super().run()
 
     def work(self) -> None:
         from pipeline.report.page import report_files
@@ -104,7 +112,7 @@ class Publish(Job):
         datasets = {job.corpus.dataset.path for job in jobs} | {data.path for data in self.stage1.datasets}
         self.space.note_use(f"tables-{self._kind}", [*datasets, *self._links, *(job.stored for job in jobs)])
         self.stage1.report()
-        sys.stdout.write(f"\n{(self.folder / 'tables.txt').read_text()}\n")
+        sys.stdout.write(f"\n{(self.folder / 'tables.txt').read_text('utf-8')}\n")
         sys.stdout.flush()
         log.info("Report: %s", self.folder / "report.html")
 

@@ -36,7 +36,7 @@ def unused(space: Workspace) -> Iterator[Path]:
             e.fingerprint for e in manifest.entries
         )
         paths.add(manifest.recipe.backbone.folder(space.root))
-    for folder in sorted((space.root / "features").glob("*")):
+    for folder in space.stored("features"):
         if folder not in wanted:
             yield folder
             continue
@@ -46,7 +46,7 @@ def unused(space: Workspace) -> Iterator[Path]:
                 yield shard
     for name in ("backbones", "datasets", "finetuned", "pools", "trained", "scores"):
         # A checkpoint is a run that has yet to finish.
-        candidates = sorted(path for path in (space.root / name).glob("*") if path not in paths)
+        candidates = [path for path in space.stored(name) if path not in paths]
         yield from (
             path for path in candidates if path.suffix != ".checkpoint" and not any(path.glob("checkpoint.*"))
         )
@@ -69,11 +69,11 @@ class Show(OneOff):
                 one_line(f"Current: {current.name}, {len(current.entries):,} videos; split: {current.split}")
             )
             print(f"         {current.recipe.describe()}\n")
-        recipes = {Manifest.read(path).recipe for path in (root / "datasets").glob("*.json")}
+        recipes = {Manifest.read(path).recipe for path in self.space.stored("datasets")}
         recipes |= {manifest.recipe for manifest in manifests_in_use(self.space)[1]}
         described = {recipe.folder(root): recipe.describe() for recipe in recipes}
         rows = []
-        for folder in sorted((root / "features").glob("*")):
+        for folder in self.space.stored("features"):
             shards = [inspect_shard(path) for path in folder.glob("*.h5")]
             counts = f"{sum(len(shard.rows) for shard in shards if shard):,} files in {len(shards)} shards"
             damage = f", {shards.count(None)} damaged" if None in shards else ""

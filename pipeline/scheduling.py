@@ -2,6 +2,7 @@
 
 import dataclasses
 import errno
+import io
 import logging
 import multiprocessing
 import os
@@ -162,6 +163,8 @@ def start() -> None:
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)
     log.propagate = False
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a batch job's locale may lack ±
     show = sys.excepthook
 
     def quiet_interrupt(kind: type[BaseException], error: BaseException, traceback: Any) -> None:

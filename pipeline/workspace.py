@@ -5,6 +5,7 @@ import fcntl
 import itertools
 import logging
 import os
+import re
 import shutil
 import socket
 from collections.abc import Iterable
@@ -23,6 +24,7 @@ FOLDERS = (
     *("features", "backbones", "datasets", "finetuned", "pools", "trained", "scores"),
     *("fingerprints", "splits", "demo", "uses", "results", "episodes"),
 )
+OUR_NAME = re.compile(r"(.+-)?[0-9a-f]{16}(\.\w+)?")
 _held = ExitStack()  # locks that last as long as the process
 
 
@@ -47,6 +49,10 @@ class Workspace:
 
     def lock(self, name: str) -> Path:
         return self.root / ".locks" / name
+
+    def stored(self, folder: str) -> list[Path]:
+        """Our own entries of a folder. A user may have had a `datasets` or `features` here first."""
+        return sorted(path for path in (self.root / folder).glob("*") if OUR_NAME.fullmatch(path.name))
 
     def note_use(self, kind: str, paths: Iterable[Path]) -> None:
         """Tell Prune what the latest run of one kind depends on."""

@@ -56,6 +56,4 @@ def kill_and_compare(folder, kills, *flags):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         killed = kill_and_compare(Path(scratch), int(sys.argv[1]) if sys.argv[1:] else 30, "--shard-size", 2)
-    print(
-        f"Killed {killed.count(1)} times in stage 1 and {killed.count(2)} in stage 2: same features, models and tables."
-    )
+    print(f"Killed {killed.count(1)} times in stage 1 and {killed.count(2)} in stage 2, to the same end.")

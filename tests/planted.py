@@ -34,7 +34,7 @@ def nuisance(rng, centre):
 
 
 def salient(rng, centre):
-    """Two frames show the class. The others show something else in the same channels; channel 0 tells which."""
+    """Two frames show the class. The rest show something else in the same channels; channel 0 marks them."""
     frames = np.tile(rng.standard_normal(DIM), (rng.integers(6, 11), 1))
     frames[:, 0] = -4
     frames[rng.choice(len(frames), 2, replace=False)] = [4, *centre[1:]]

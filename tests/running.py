@@ -73,19 +73,21 @@ def is_gone(process):
         return True
 
 
-def make_clip(path, kind, number=0):
+def make_clip(path, kind, number=0, noise=25):
     """A class is a coarse picture, and each of its clips a noisy copy."""
     picture = np.random.default_rng(kind).integers(256, size=(4, 4, 3))
-    noise = np.random.default_rng([kind, number, 1]).normal(0, 25, (4, 4, 4, 3))
+    frames = picture + np.random.default_rng([kind, number, 1]).normal(0, noise, (4, 4, 4, 3))
     path.parent.mkdir(parents=True, exist_ok=True)
-    write_clip(path, (picture + noise).clip(0, 255).astype(np.uint8).repeat(12, 1).repeat(12, 2))
+    write_clip(path, frames.clip(0, 255).astype(np.uint8).repeat(12, 1).repeat(12, 2))
     return path
 
 
 def make_videos(folder, classes, each=7):
     for kind, name in enumerate(classes):
         for number in range(each):
-            make_clip(folder / name / f"{number}.mp4", kind, number)
+            make_clip(
+                folder / name / f"{number}.mp4", kind, number, noise=130
+            )  # so that scores are not all 100
     return folder
 
 

@@ -110,13 +110,13 @@ def read_in_order(path: str, timeline: Timeline, wanted: list[int], scale: Scale
 def _decode_needed(path: str, timeline: Timeline, wanted_pts: set[int]) -> Iterator[av.VideoFrame]:
     needed = _needed_packets(timeline, wanted_pts)
     # In HEVC a "non-reference" picture may still be one for a higher temporal layer.
-    unwanted = "NONREF" if timeline.codec == "h264" else "DEFAULT"
+    can_skip = timeline.codec == "h264"
     with open_video(path) as container:
         stream = _single_threaded(container, timeline)
         codec = stream.codec_context
         for number, packet in enumerate(packet for packet in container.demux(stream) if packet.size):
             if needed[number]:
-                codec.skip_frame = "DEFAULT" if packet.pts in wanted_pts else unwanted
+                codec.skip_frame = "NONREF" if can_skip and packet.pts not in wanted_pts else "DEFAULT"
                 yield from codec.decode(packet)
                 if not needed[number + 1]:
                     yield from codec.decode(None)

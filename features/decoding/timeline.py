@@ -68,7 +68,8 @@ def probe(path: str) -> Timeline:
         stream = _main_stream(container)
         check_size(stream.width or 1, stream.height or 1)
         stream.codec_context.thread_count = 1
-        pts, is_key, visible = [], [], []
+        pts: list[int | None] = []
+        is_key, visible = [], []
         first, last, last_duration = None, -np.inf, 0
         for packet in container.demux(stream):
             if first is None:

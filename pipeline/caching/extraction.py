@@ -68,9 +68,12 @@ class FillStore(Job):
     def done(self) -> bool:
         return all(shard.done() for shard in self.shards) and not any(map(_is_damaged, self._damaged))
 
-    def work(self) -> None:
+    def run(self) -> None:
         if "pool" in vars(self):
             vars(self).pop("pool").close()
+        super().run()
+
+    def work(self) -> None:
         for path in filter(_is_damaged, self._damaged):
             path.unlink(missing_ok=True)
 

@@ -174,7 +174,7 @@ def _matching_listing(space: Workspace, current: Manifest, source: Source, chose
     ignored = ("views", "split", "annotations") if lists else ("views",)
     expected = {name: value for name, value in json.loads(to_json(source)).items() if name not in ignored}
     # While the videos are there, they say more about another split than an old listing does.
-    saved = [] if Path(current.origin["videos"]).is_dir() else list((space.root / "datasets").glob("*.json"))
+    saved = [] if Path(current.origin["videos"]).is_dir() else space.stored("datasets")
     saved.sort(key=lambda path: -path.stat().st_mtime)
     for manifest in itertools.chain([current], map(Manifest.read, saved)):
         if manifest.origin.items() >= (expected | {"lists": lists}).items():

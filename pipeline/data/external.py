@@ -47,7 +47,7 @@ def class_names(root: Path, folders: set[str]) -> dict[str, str]:
     """Folder names as they are, and ImageNet's `n01440764` in words."""
     names = {folder: folder for folder in folders}
     if synsets := {folder for folder in folders if SYNSET.fullmatch(folder)}:
-        words = {}
+        words: dict[str, str] = {}
         for path in (path for pattern in ("*synset*.txt", "words.txt") for path in root.glob(pattern)):
             matches = (re.match(r"(n\d{8})[\s,]+(.+)", line.strip()) for line in read_lines(path))
             words |= {match[1]: match[2] for match in matches if match}
@@ -68,7 +68,7 @@ def _is_label_file(path: Path) -> bool:
 
 
 def _openimages_names(paths: list[Path], root: Path) -> dict[str, str]:
-    names = {}
+    names: dict[str, str] = {}
     for path in paths:
         if re.search("class|dict", path.name, re.IGNORECASE):
             rows = csv.reader(re.sub(r'^("?/\w/\w+"?)[;\t]', r"\1,", line) for line in read_lines(path))

@@ -1,7 +1,9 @@
 """Split lists and annotation files: the names of videos, with their classes."""
 
+import itertools
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -81,12 +83,12 @@ def _read_annotations(path: Path) -> Iterator[Listed]:
                 f"{path}, line {line}: a spreadsheet has turned the id into #NAME?. Use the original."
             )
         if row.get("start") and row.get("end") and len(name) == 11:  # Kinetics
-            try:
-                name += "".join(
-                    f"_{int(float(row[edge].replace(',', '.'))):06d}" for edge in ("start", "end")
+            seconds = [re.fullmatch(r"(\d+)([.,]00?)?", row[edge]) for edge in ("start", "end")]
+            if not all(seconds):
+                raise UserError(
+                    f"{path}, line {line}: time_start and time_end must be whole seconds, as in 1200."
                 )
-            except (ValueError, OverflowError):
-                raise UserError(f"{path}, line {line}: time_start and time_end must be seconds.") from None
+            name += "".join(f"_{match[1]:0>6}" for match in seconds if match)
         yield Listed(row["label"], name, folder="".join(folders[-1:]))
 
 
@@ -115,12 +117,17 @@ def _stem(name: str) -> str:
 
 
 def _tidied(entries: Iterable[Listed]) -> list[Listed]:
-    """Drop repeats, and give a class that is typed in several ways its first spelling."""
-    spellings: dict[str, str] = {}
-    unique: dict[Listed, None] = {}
-    for count, entry in enumerate(entries, 1):
-        if count > MAX_ITEMS:
-            raise UserError(f"The lists name more than the limit of {MAX_ITEMS:,} videos. List fewer.")
-        typed = " ".join(unicodedata.normalize("NFC", entry.label).split())
-        unique[entry._replace(label=spellings.setdefault(typed.casefold().replace("_", " "), typed))] = None
-    return sorted(unique)
+    """Drop repeats, and give a class that is typed in several ways its commonest spelling."""
+    listed = list(itertools.islice(entries, MAX_ITEMS + 1))
+    if len(listed) > MAX_ITEMS:
+        raise UserError(f"The lists name more than the limit of {MAX_ITEMS:,} videos. List fewer.")
+    uses = Counter(entry.label for entry in listed)
+    meanings = {
+        label: " ".join(unicodedata.normalize("NFKC", label).casefold().replace("_", " ").split()).rstrip(".")
+        for label in uses
+    }
+    ranked = sorted(
+        uses, key=lambda label: (uses[label], label.isascii(), -len(label), "_" not in label, label)
+    )
+    spellings = {meanings[label]: " ".join(unicodedata.normalize("NFC", label).split()) for label in ranked}
+    return sorted({entry._replace(label=spellings[meanings[entry.label]]) for entry in listed})

@@ -45,7 +45,7 @@ def locate(listed: list[Listed], files: list[Found]) -> list[Item]:
             loose = [file for file in namesakes if all(map(GROUPING.fullmatch, file.folders))]
             candidates = in_own_folder(entry) or loose
         else:
-            candidates = namesakes
+            candidates = namesakes or by_id.get(entry.name, [])  # a bare YouTube id
         path = _best(entry, candidates)
         items.append(
             Item(f"{entry.label}/{entry.name}", entry.label, path, entry.part, "" if path else "not found")

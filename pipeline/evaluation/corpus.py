@@ -60,6 +60,7 @@ def require_split(dataset: Dataset) -> None:
     entries = dataset.manifest.entries
     if not any(entry.part for entry in entries):
         raise UserError(
-            f"{dataset.manifest.name} has {len({entry.label for entry in entries} - {''})} classes, and a random "
+            f"{dataset.manifest.name} has {len({entry.label for entry in entries} - {''})} classes, "
+            "and a random "
             "split needs 15: five in each part. Add classes, give lists with --split DIR, or use Classify."
         )

@@ -118,7 +118,7 @@ class VideoClassifier:
                 if (first := rows.setdefault(clip.tobytes(), (video, label, clip)))[1] != label:
                     raise UserError(f"{video} is already an example of {first[1]}. Keep it in one class.")
         ordered = sorted(rows.values(), key=lambda row: (row[1], row[0]))
-        self._examples = Part(*map(list, zip(*ordered, strict=True)))  # type: ignore[arg-type]
+        self._examples = Part(*map(list, zip(*ordered, strict=True)))
         self.skipped = (self.skipped if len(known) else {}) | dataset.cache.skipped
         self._labeller = None
         return self

@@ -109,7 +109,7 @@ class LabelVideos(OneOff):
             Part.load(cache, [e for e in self._new.manifest.entries if e.id in cache])
         )
         right, tried = labeller.leave_one_out()
-        summary = f"Labelled {len(predictions):,} videos from {len(examples):,} examples of {len(examples.sizes)} classes. "
+        summary = f"Labelled {len(predictions):,} videos from {len(examples):,} examples. "
         if tried:
             summary += (
                 f"Leave-one-out accuracy on the examples: {100 * right / tried:.1f}% ({right} of {tried})."

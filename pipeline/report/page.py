@@ -103,7 +103,8 @@ def _inside_cmn(inspection: Inspect) -> Iterator[Drawing]:
     yield Drawing(
         "memory",
         "One episode's memory",
-        "A support is blended into its nearest slot if that slot has its label, and otherwise inserted in a new "
+        "A support is blended into its nearest slot if that slot has its label, and "
+        "otherwise inserted in a new "
         "one. This is the first test episode, not a chosen one (Zhu and Yang 2018, Figure 6).",
         figures.memory_steps(episode, tiles, Inspect.WAY),
         dataset.manifest.name,
@@ -111,7 +112,8 @@ def _inside_cmn(inspection: Inspect) -> Iterator[Drawing]:
     yield Drawing(
         "saliency",
         "What each descriptor attends to",
-        "Each frame's weights over the descriptors (Eq. 2) sum to one. Mind the colour scale: weights that are all "
+        "Each frame's weights over the descriptors (Eq. 2) sum to one. Mind the colour scale: "
+        "weights that are all "
         "nearly equal mean that the descriptors have not specialised.",
         figures.saliency(episode["labels"], episode["attention"], tiles),
         dataset.manifest.name,
@@ -125,7 +127,8 @@ def _matches(draw: Draw) -> Drawing:
     return Drawing(
         "matches",
         "What queries read from the external memory",
-        "The three largest attention weights over one sample of the memory (Xu, Zhu and Yang 2017, Figure 4).",
+        "The three largest attention weights over one sample of the memory (Xu, Zhu and Yang 2017, "
+        "Figure 4).",
         figures.external_matches(queries, shown, matched),
         novel.manifest.name,
     )

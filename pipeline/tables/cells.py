@@ -1,6 +1,7 @@
 """Stored scores to figures: one Cell for each line of results.csv."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -40,7 +41,7 @@ class Cell:
 def cells_of(planned: PlannedTable, row: PlannedRow) -> list[Cell]:
     table, dataset = planned.table, planned.arena.corpus.dataset.manifest.name
     history = row.prepared.result if row.prepared else {}
-    training = {
+    training: dict[str, Any] = {
         name: history.get(name) for name in ("chosen_step", "evictions", "train_shot", "batch_episodes")
     }
     reference = next((other for other in planned.rows if other.row.model == table.paired_with), None)

@@ -50,14 +50,17 @@ PUBLISHED: dict[str, dict[str, tuple[float, ...]]] = {
 def how_published_differs(table: str, split: str, features: str, coverage: str) -> str:
     if table.startswith("abstraction"):
         return (
-            "The published figures are not on the same split: they are for 100 ImageNet-21k classes that the paper "
+            "The published figures are not on the same split: they are for 100 ImageNet-21k "
+            "classes that the paper "
             "does not list, with ResNet-200 features and an external memory of "
             f"{'OpenImages (1,000 and 6,000 labels)' if table == 'abstraction-labels' else 'ILSVRC 2012'}. "
             f"Here: {features}; {coverage}."
         )
     same = "on the same split" if split == "kinetics100" else f"not on the same split (here: {split})"
     return (
-        f"The published figures are {same}. They are for Kinetics-100 with all 10,000 clips, a pre-activation "
-        "ResNet-50 and random training crops, with 10 frames in Tables 2 to 4 and an unstated number in Table 1. "
+        f"The published figures are {same}. They are for Kinetics-100 with all 10,000 clips, "
+        "a pre-activation "
+        "ResNet-50 and random training crops, with 10 frames in Tables 2 to 4 and an "
+        "unstated number in Table 1. "
         f"Here: {features}; {coverage}."
     )

@@ -35,7 +35,7 @@ def make_sheet(planned: PlannedTable) -> Sheet:
     flat = [cell for row in cells for cell in row]
     extras = [name for name in EXTRAS if any(getattr(cell, name) is not None for cell in flat)]
     extras = [name for name in extras if name != "vocabulary" or table.name == "abstraction-labels"]
-    ways = [{row[column].way for row in cells} - {None} for column in range(len(table.shots))]
+    ways = [{way for row in cells if (way := row[column].way)} for column in range(len(table.shots))]
     header = [
         f"{min(way)}-way {shot}-shot" if len(way) == 1 else f"{shot}-shot"
         for way, shot in zip(ways, table.shots, strict=True)
@@ -89,7 +89,8 @@ def _method_notes(planned: PlannedTable, cells: list[Cell]) -> list[str]:
         return []
     if table.by_draws:
         notes = [
-            f"Accuracy in percent, over {count} support draws (--draws) with the rest of their classes as queries. "
+            f"Accuracy in percent, over {count} support draws (--draws) with the rest of "
+            "their classes as queries. "
             "± is the 95% interval and sd the deviation between draws; every row has the same draws."
         ]
         if any(cell.memory_sd is not None for cell in cells):
@@ -101,7 +102,8 @@ def _method_notes(planned: PlannedTable, cells: list[Cell]) -> list[str]:
     if videos := [cell.video_ci95 for cell in cells if cell.video_ci95 is not None]:
         notes.append(
             "The intervals cover the draw of episodes only. Other videos of the same classes would add about "
-            f"± {sorted(videos)[len(videos) // 2]:.1f} (video_ci95 in results.csv), which more episodes do not reduce."
+            f"± {sorted(videos)[len(videos) // 2]:.1f} (video_ci95 in results.csv), which "
+            "more episodes do not reduce."
         )
     if seeds := max(cell.seeds or 0 for cell in cells):
         notes.append(f"Trained rows are means over {seeds} seeds; steps and evictions are the first seed's.")
@@ -136,7 +138,8 @@ def _external_notes(planned: PlannedTable) -> list[str]:
         return []
     pool = arena.pool.result
     notes = [
-        f"External memory: {pool['items']:,} items of {arena.pool.corpus.dataset.manifest.name}, with {arena.label_source} labels."
+        f"External memory: {pool['items']:,} items of {arena.pool.corpus.dataset.manifest.name}, "
+        f"with {arena.label_source} labels."
     ]
     if planned.table.name == "abstraction-labels":
         if pool["machine_is_stand_in"]:
@@ -145,7 +148,8 @@ def _external_notes(planned: PlannedTable) -> list[str]:
             )
         if pool["agreement"] is not None:
             notes.append(
-                f"A machine label agrees with a given one, by name, for {pool['agreement']:.1f}% of the items."
+                f"A machine label agrees with a given one, by name, for {pool['agreement']:.1f}% "
+                "of the items."
             )
     if overlap := arena.overlapping_classes():
         notes.append(

@@ -86,7 +86,9 @@ def test_a_given_setting_selects_a_cache_builds_one_or_fails(bare_work, tmp_path
     before = written(bare_work, "*.h5")
     assert "9 frames a second" in luigi("ShowWorkdir", bare_work)
     assert "Nothing was removed" in luigi("Prune", bare_work) and written(bare_work, "*.h5") == before
+    mine = make_clip(bare_work / "datasets/mine/0.mp4", 0)
     luigi("Prune", bare_work, "--yes")
+    assert mine.exists()
     assert len(written(bare_work, "*.h5")) == 1 and len(FeatureCache.open(bare_work)) == 4
 
 

@@ -46,7 +46,8 @@ def test_a_bad_setting_is_named(work, flags, config, named):
 
 def test_luigi_cfg_as_people_type_it(bare_work, tmp_path):
     make_videos(tmp_path / "100% #1", "ab", 1)
-    config = '[FewShot]\r\nVideos = "100% #1"  # mine\r\nimage-size: 64\r\n[ExtractFeatures]\r\nframes = 3 ; few\r\n'
+    config = '[FewShot]\r\nVideos = "100% #1"  # mine\r\nimage-size: 64\r\n'
+    config += "[ExtractFeatures]\r\nframes = 3 ; few\r\n"
     (tmp_path / "luigi.cfg").write_text(config)
     luigi("ExtractFeatures", bare_work)
     assert len(FeatureCache.open(bare_work)["a/0"]) == 3
