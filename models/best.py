@@ -1,4 +1,4 @@
-"""This project's own method. It needs no training; docs/methods.md says how its parts were chosen."""
+"""This project's own method. It needs no training; docs/papers.md says how its parts were chosen."""
 
 import torch
 from torch import Tensor

@@ -39,6 +39,8 @@ def read_external(root: Path, workdir: Path) -> ExternalImages:
         ids = {file.stem: item.id for item, file in pairs}
         return ExternalImages(collection, *_openimages_labels(label_files, names, ids))
     names = class_names(root, {file.class_folder for file in files})
+    if len(set(names) - {""}) < 2:  # a lone `images/` names no class
+        return ExternalImages(collection)
     given = {item.id: [names[file.class_folder]] for item, file in pairs if file.class_folder}
     return ExternalImages(collection, given)
 
