@@ -55,7 +55,7 @@ class Publish(Job):
         self.stage1 = Stage1(space, list(dict.fromkeys(corpus.dataset for corpus in corpora)))
         rows = [row for planned in self.tables for row in planned.rows]
         cmn = [row.scores[0].train for row in rows if row.scores and row.row.model == "cmn"]
-        self.inspection = Inspect(cmn[0], evaluation.seed) if cmn else None
+        self.inspection = Inspect(cmn[0], evaluation.seed) if cmn and evaluation.part == "test" else None
         jobs = [*(job for row in rows for job in row.jobs), *filter(None, [self.inspection])]
         self._jobs = list({job.key: job for job in jobs}.values())
         self.key = digest(tables, [job.key for job in self._jobs], self.stage1.key)

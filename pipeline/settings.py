@@ -100,6 +100,9 @@ class Sampling:
 class Evaluation(Sampling):
     models: Names | None = setting(None, "Only these models' rows; a .py file adds your own method.")
     tables: Names | None = setting(None, "Only these tables.")
+    part: Annotated[Literal["test", "val"], AnyCase] = setting(
+        "test", "val keeps off the test classes while you tune."
+    )
     repeats: int = setting(1, "Train each episodic model with this many seeds.", ge=1, le=100)
     draws: int = setting(3, "Support sets for methods that train on each one.", ge=1, le=1000)
     all_rows: bool = setting(False, "Also fill the abstraction-memory rows that are costly on videos.")

@@ -139,10 +139,15 @@ def external_matches(queries: list[dict[str, Any]], shown: list[Tiles], matched:
 
 
 def _tile(axes: Axes, tiles: Tiles, caption: str, title: str = "", colour: str = "black") -> None:
-    axes.imshow(tiles[len(tiles) // 2] if tiles else np.full((1, 1, 3), 0.9), interpolation="none")
+    axes.imshow(_most_typical(tiles) if tiles else np.full((1, 1, 3), 0.9), interpolation="none")
     axes.set(xticks=[], yticks=[], title=title)
     axes.set_xlabel(caption, color=colour, fontsize=8)
     axes.spines[:].set_visible(False)
+
+
+def _most_typical(tiles: Tiles) -> np.ndarray:
+    median = np.median(tiles, axis=0)
+    return min(tiles, key=lambda tile: np.abs(tile - median).mean())
 
 
 def _short(name: str, width: int = 20) -> str:

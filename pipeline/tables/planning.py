@@ -51,6 +51,8 @@ def chosen_tables(evaluation: Evaluation, catalogue: Catalogue, has_videos: bool
     for table in TABLES:
         if table.name not in (evaluation.tables or names) or not (has_videos or table.on_images):
             continue
+        if evaluation.part == "val" and table.by_draws:
+            continue
         rows = [
             row for row in table.rows if not models or row.model in models or row.model == table.paired_with
         ]
@@ -60,10 +62,12 @@ def chosen_tables(evaluation: Evaluation, catalogue: Catalogue, has_videos: bool
             if model not in built_in and catalogue.entries[model].kind == table.open_to
         ]
         if any(evaluation.tables or not row.is_reference for row in rows):
-            tables.append(replace(table, rows=tuple(rows)))
+            tables.append(
+                replace(table, rows=tuple(rows), part="val" if evaluation.part == "val" else table.part)
+            )
     if not tables:
         raise UserError(
-            "No table has a row for these --models and --tables (with --images alone, only three run)."
+            "No table has a row for these --models and --tables (--images and --part val rule some out)."
         )
     return tables
 

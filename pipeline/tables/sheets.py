@@ -7,6 +7,7 @@ from pipeline.caching.coverage import coverage, describe_coverage
 from pipeline.caching.finetuning import link_path
 from pipeline.caching.selection import DEMO_NAME
 from pipeline.tables.cells import Cell, cells_of
+from pipeline.tables.definitions import TABLES
 from pipeline.tables.planning import PlannedTable
 from pipeline.tables.published import PUBLISHED, how_published_differs
 
@@ -53,7 +54,8 @@ def make_sheet(planned: PlannedTable) -> Sheet:
     classes = coverage(dataset.cache)
     notes = [*_method_notes(planned, flat), *_row_notes(planned, cells), *_external_notes(planned)]
     notes.append(f"Coverage, {describe_coverage(classes, table.part)}")
-    published = [PUBLISHED.get(table.name, {}).get(row[0], ()) for row in grid]
+    is_papers_part = any((usual.name, usual.part) == (table.name, table.part) for usual in TABLES)
+    published = [PUBLISHED.get(table.name, {}).get(row[0], ()) if is_papers_part else () for row in grid]
     cached = f"{len(dataset.cache):,} of {len(manifest.entries):,} files cached"
     differences = how_published_differs(table.name, manifest.split, manifest.recipe.describe(), cached)
     return Sheet(

@@ -133,6 +133,11 @@ def test_the_report_in_a_browser(evaluated, browser, width):
     assert "published 60.5" in text and "not on the same split" in text
 
 
+def test_part_val_scores_no_test_class(work):
+    luigi("EvaluateAll", work, *QUICK, "--part", "val", "--models", "best,knn-l2")
+    assert {(row["table"], row["part"]) for row in results(work)} == {("modern", "val")}
+
+
 def test_the_saved_abstraction_memory_names_its_classes(evaluated):
     model = load_model(next(evaluated.glob("trained/abstraction-memory-*")))
     assert sorted(model.record["classes"]) == sorted(AWKWARD_NAMES)
