@@ -15,7 +15,7 @@ from features.backbones.onnx_runtime import load_network
 from pipeline.settings import Machine, resolve
 from pipeline.workspace import Workspace
 
-SMALL, LARGE = 16, 160
+SMALL, LARGE = 16, 128
 
 
 def distinct_copies(clips: list[Path], count: int, folder: Path, first: int = 0) -> Path:

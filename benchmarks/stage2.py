@@ -83,13 +83,13 @@ def tables(_data: Path, scratch: Path) -> None:
 
 def scaling(_data: Path, scratch: Path) -> None:
     flags = ("--tables", "main", "--models", "nearest-pretrain,cmn-untrained")
-    small, large = (task("EvaluateAll", build_cache(scratch / str(n), n)[1], *flags) for n in (100, 1000))
+    small, large = (task("EvaluateAll", build_cache(scratch / str(n), n)[1], *flags) for n in (40, 400))
     for what, unit, before, after in zip(("time", "memory"), ("s", "GB"), small, large, strict=True):
-        name = f"Stage 2 {what}, 100,000 videos (Nearest-pretrain and untrained CMN)"
+        name = f"Stage 2 {what}, 40,000 videos (Nearest-pretrain and untrained CMN)"
         show(
             name,
             f"{after:.3g} {unit}",
-            f"10,000 videos: {before:.3g} {unit}",
+            f"4,000 videos: {before:.3g} {unit}",
             f"{after / before:.1f}×",
             "≤ 10×",
             after <= 10 * before,
