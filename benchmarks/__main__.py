@@ -9,7 +9,7 @@ from benchmarks import stage1, stage2
 SECTIONS = {
     section.__name__.replace("_", "-"): section
     for section in (
-        *(stage1.kinetics, stage1.small_inputs, stage1.classify, stage1.memory),
+        *(stage1.kinetics, stage1.small_inputs, stage1.classify, stage1.memory, stage1.finding),
         *(stage2.episodes, stage2.scaling, stage2.tables),
     )
 }

@@ -5,14 +5,19 @@ import shutil
 import struct
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.measuring import module, show, show_speedup, task
+from benchmarks.measuring import module, seconds, show, show_speedup, task
 from features import FeatureCache
 from features.backbones.onnx_runtime import load_network
-from pipeline.settings import Machine, resolve
+from pipeline.data.collection import Collection
+from pipeline.data.folders import VIDEO_TYPES, find_files
+from pipeline.data.listings import find_lists, read_lists
+from pipeline.data.splits import collect
+from pipeline.settings import Machine, Source, resolve
 from pipeline.workspace import Workspace
 
 SMALL, LARGE = 16, 128
@@ -141,6 +146,31 @@ def memory(data: Path, scratch: Path) -> None:
         "flat",
         large < 1.1 * small,
     )
+
+
+def finding(data: Path, scratch: Path) -> None:
+    """Kinetics-100's lists against a CVDF tree, and the same clips as imported features."""
+    lists = data / "splits/kinetics100"
+    names = [entry.name for entry in read_lists(find_lists(lists))]
+    for count in (10_000, 300_000):
+        tree = scratch / str(count)
+        (tree / "train").mkdir(parents=True)
+        for name in [*names, *(f"{number:011d}_000000_000010" for number in range(count - len(names)))]:
+            (tree / "train" / f"{name}.mp4").touch()
+        ours = seconds(partial(_locate, tree, lists), 3)
+        walk = seconds(lambda: list(tree.rglob("*.mp4")), 3)  # noqa: B023
+        show_speedup(f"Find and match Kinetics-100 among {count:,} files", ours, walk, "`rglob` alone")
+    arrays, rng = scratch / "arrays", np.random.default_rng(0)
+    arrays.mkdir()
+    for name in names:
+        np.save(arrays / f"{name}.npy", rng.random((10, 2048), np.float32))
+    ours = task("ImportFeatures", scratch / "work", "--features", arrays, "--split", lists).seconds
+    reading = seconds(lambda: [np.load(path).astype(np.float16) for path in arrays.iterdir()])
+    show_speedup("`ImportFeatures`, 10,000 files", ours, reading, "reading them alone")
+
+
+def _locate(tree: Path, lists: Path) -> Collection:
+    return collect(tree, find_files(tree, VIDEO_TYPES), Source(split=str(lists)), Machine(tree))
 
 
 def _cosines(one: FeatureCache, other: FeatureCache) -> np.ndarray:

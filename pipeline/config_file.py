@@ -41,10 +41,8 @@ def take_sections() -> Sections:
             if misplaced := [key for key in values if key in flags and (name, key) != ("worker", "timeout")]:
                 raise UserError(f"luigi.cfg: {misplaced[0]} belongs under [{SECTION}], not [{section}].")
             config.read_dict({name: {key: _value(key, value) for key, value in values.items()}})
-        elif difflib.get_close_matches(name, [*ALIASES, *METHODS], cutoff=0.6 if values else 1):
-            raise unknown("section in luigi.cfg", section, [*ALIASES, *METHODS])
-        elif values and set(values) <= set(flags):
-            raise UserError(f"luigi.cfg: the settings under [{section}] belong under [{SECTION}].")
+        elif _is_misnamed(name, set(values)):
+            raise unknown("section in luigi.cfg", section, [SECTION, *METHODS])
     for key in found[SECTION]:
         if key not in flags:
             raise unknown("setting in luigi.cfg", key, flags)
@@ -70,6 +68,14 @@ def set_luigi_defaults() -> None:
         for key, value in values.items():
             if not config.has_option(section, key) or (central and key == "local_scheduler"):
                 config.set(section, key, str(value))
+
+
+def _is_misnamed(section: str, keys: set[str]) -> bool:
+    """Sections of Luigi's and of other projects are none of our business, unless they look like ours."""
+    ours = set(names_of(*GROUPS, *(entry.settings for entry in METHODS.values()))) - {"timeout"}
+    return bool(
+        difflib.get_close_matches(section, [*ALIASES, *METHODS], cutoff=0.85) or (keys and keys <= ours)
+    )
 
 
 def _key(key: str) -> str:

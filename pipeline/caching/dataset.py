@@ -13,7 +13,9 @@ from features.manifest import PARTS, Manifest, current_path
 from features.recipe import Backbone, Recipe
 from features.storage import digest, holds, write_file
 from pipeline.caching.coverage import coverage, describe_coverage, usable_entries
-from pipeline.caching.extraction import Files, FillStore, PrepareBackbone
+from pipeline.caching.extraction import FillStore
+from pipeline.caching.files import Files
+from pipeline.caching.preparation import PrepareBackbone
 from pipeline.jobs import Job
 from pipeline.settings import Extraction
 from pipeline.tables.escaping import csv_text

@@ -1,54 +1,35 @@
-"""The jobs that fill the store: prepare a backbone, then one job for each shard."""
+"""The jobs that fill the store, one for each shard."""
 
 import time
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-import numpy as np
 from tqdm import tqdm
 
-from features.backbones.files import BackboneFiles
 from features.decoding.messages import Request
 from features.decoding.pool import DecodePool
-from features.errors import UserError
-from features.fingerprints import Fingerprints, stamp
+from features.fingerprints import stamp
 from features.manifest import Entry
 from features.recipe import Recipe
 from features.shards import Extracted, Failure, inspect_shard, write_shard
-from features.storage import digest, locked
+from features.storage import digest
 from features.store import Store
+from pipeline.caching.files import Files
 from pipeline.caching.importing import read_array
-from pipeline.data.collection import Collection, Item
+from pipeline.caching.preparation import PrepareBackbone
+from pipeline.data.collection import Item
 from pipeline.jobs import Job
 from pipeline.workspace import Workspace, log
 
-CALIBRATION_FRAMES = 64
 IMAGES_PER_VIDEO = 8  # image shards hold this many times more
-
-
-class Files:
-    """A collection whose files have been fingerprinted."""
-
-    def __init__(self, space: Workspace, collection: Collection) -> None:
-        self.collection = collection
-        self.prints = Fingerprints(space.root, str(collection.root))
-        self.prints.update(item.path for item in collection.items if item.path)
-        self.entries = [self._entry(item) for item in collection.items]
-        pairs = zip(self.entries, collection.items, strict=True)
-        self.by_fingerprint = {entry.fingerprint: item for entry, item in pairs if entry.fingerprint}
-
-    def _entry(self, item: Item) -> Entry:
-        problem = item.problem or self.prints.problems.get(item.path, "")
-        return Entry(item.id, item.label, item.part, "" if problem else self.prints[item.path], problem)
 
 
 class FillStore(Job):
     """Extract whatever the store lacks of some entries, under one recipe."""
 
     def __init__(
-        self, space: Workspace, files: Files, entries: list[Entry], recipe: Recipe, prepare: "PrepareBackbone"
+        self, space: Workspace, files: Files, entries: list[Entry], recipe: Recipe, prepare: PrepareBackbone
     ) -> None:
         self.space, self.files, self.recipe, self.prepare = space, files, recipe, prepare
         store = Store(space.root, recipe)
@@ -145,62 +126,6 @@ class ExtractShard(Job):
             Request(item.path, recipe, preprocessing, int(fingerprint, 16))
             for item, fingerprint in zip(items, self.members, strict=True)
         )
-
-
-class PrepareBackbone(Job):
-    """Fetch and check the weights before any video is read; export and calibrate them for the CPU."""
-
-    def __init__(
-        self, space: Workspace, files: Files, recipe: Recipe, weights: Path | None, after: Job | None = None
-    ) -> None:
-        self.space, self._files, self._recipe, self._after = space, files, recipe, after
-        self.backbone = BackboneFiles(recipe.backbone, space.root, weights)
-        self.key = digest(recipe.backbone, recipe.precision)
-
-    def needs(self) -> list[Job]:
-        return [self._after] if self._after else []
-
-    def done(self) -> bool:
-        is_calibrated = self._recipe.precision != "int8" or self.backbone.onnx("int8").exists()
-        return self._recipe.media == "imported" or (self.backbone.description.exists() and is_calibrated)
-
-    def uses_onnx(self) -> bool:
-        on_cpu = self.space.device() == "cpu"
-        if on_cpu and self._recipe.precision == "fp16":
-            raise UserError("--precision fp16 needs a CUDA GPU. On a CPU use fp32, or int8 for speed.")
-        return on_cpu or self._recipe.precision == "int8"
-
-    def export(self) -> None:
-        with locked(self.space.lock(f"export-{digest(self._recipe.backbone)}")):
-            if not (self.backbone.onnx("fp32").exists() and self.backbone.description.exists()):
-                from features.backbones.export import export_onnx
-
-                self.space.start_torch()
-                export_onnx(self.backbone)
-
-    def work(self) -> None:
-        if not self.uses_onnx():
-            from features.backbones.export import open_backbone
-
-            open_backbone(self.backbone)
-            return
-        self.export()
-        if self._recipe.precision == "int8":
-            from features.backbones.quantize import quantize
-
-            quantize(self.backbone, self._calibration_frames())
-
-    def _calibration_frames(self) -> list[np.ndarray]:
-        everything = [item for _, item in sorted(self._files.by_fingerprint.items())]
-        items = ([item for item in everything if item.part == "train"] or everything)[:CALIBRATION_FRAMES]
-        recipe = replace(self._recipe, frames=CALIBRATION_FRAMES // len(items), fps=None, decoder="pyav")
-        pool = DecodePool(self.space.cores, self.space.machine.timeout)
-        clips = list(pool.map(Request(item.path, recipe, self.backbone.preprocessing()) for item in items))
-        pool.close()
-        frames = [frame for clip in clips if isinstance(clip, Extracted) for frame in clip.values]
-        if not frames:
-            raise UserError(f"No file could be read to calibrate int8; the first is {items[0].path}.")
-        return frames
 
 
 def _is_damaged(path: Path) -> bool:

@@ -13,7 +13,7 @@ from features.recipe import Backbone, Recipe
 from features.storage import digest, locked, to_json
 from features.store import Store
 from pipeline.caching.dataset import Dataset, recipe_for, views_of
-from pipeline.caching.extraction import Files
+from pipeline.caching.files import Files
 from pipeline.caching.importing import check_widths, find_arrays
 from pipeline.data.collection import Collection
 from pipeline.data.folders import VIDEO_TYPES, find_files

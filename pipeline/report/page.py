@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from features.backbones.files import BackboneFiles
 from pipeline.caching.coverage import coverage
 from pipeline.caching.dataset import Dataset
-from pipeline.evaluation.draw_jobs import Draw
+from pipeline.evaluation.draw_job import Draw
 from pipeline.evaluation.episodic_jobs import Inspect, Train
 from pipeline.report import figures
 from pipeline.report.html import data_url, pictures, render

@@ -7,10 +7,11 @@ from models.settings import Training
 from pipeline.caching.finetuning import COMMAND
 from pipeline.evaluation.arenas import Arena
 from pipeline.evaluation.corpus import Corpus
-from pipeline.evaluation.draw_jobs import Draw, Problem, Tune
+from pipeline.evaluation.draw_job import Draw, Problem
 from pipeline.evaluation.episodic_jobs import Score, Train
 from pipeline.evaluation.results import ResultJob
 from pipeline.evaluation.specs import Catalogue, model_name
+from pipeline.evaluation.tune_job import Tune
 from pipeline.settings import Evaluation, unknown
 from pipeline.tables.definitions import TABLES, Row, Table
 

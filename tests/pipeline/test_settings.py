@@ -34,6 +34,7 @@ ROOT = Path(__file__).parents[2]
         ("", "[fewshots]\nepisodes = 5", "Did you mean fewshot?"),
         ("", "[core]\nepisodes = 5", "belongs under [fewshot]"),
         ("", "[fewshot]\nseed = 1\n  episodes = 5", "indented"),
+        ("", "[cnm]\nslots = 5", "Did you mean cmn?"),
         ("", "[cmn]\nslot = 5", "Did you mean slots?"),
         ("", "[cmn]\nslots = -1", "cmn.slots"),
     ],
@@ -47,7 +48,7 @@ def test_a_bad_setting_is_named(work, flags, config, named):
 def test_luigi_cfg_as_people_type_it(bare_work, tmp_path):
     make_videos(tmp_path / "100% #1", "ab", 1)
     config = '[FewShot]\r\nVideos = "100% #1"  # mine\r\nimage-size: 64\r\n'
-    config += "[ExtractFeatures]\r\nframes = 3 ; few\r\n"
+    config += "[ExtractFeatures]\r\nframes = 3 ; few\r\n[email]\r\nformat = none\r\n"
     (tmp_path / "luigi.cfg").write_text(config)
     luigi("ExtractFeatures", bare_work)
     assert len(FeatureCache.open(bare_work)["a/0"]) == 3

@@ -1,4 +1,4 @@
-"""Score on a few support sets with many queries each, for methods that train on every one."""
+"""Score one model on one support set."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -6,21 +6,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from features.errors import UserError
 from pipeline.evaluation.arenas import Arena
 from pipeline.evaluation.episodic_jobs import Train
 from pipeline.evaluation.results import ResultJob
-from pipeline.evaluation.sampling import Drawn, shared_episodes, shortfall
+from pipeline.evaluation.sampling import Drawn, shortfall
 from pipeline.evaluation.specs import ModelSpec
+from pipeline.evaluation.support_sets import all_ways, check_slots, fitting_inputs, support_set
+from pipeline.evaluation.tune_job import Tune
 from pipeline.workspace import log
 
 if TYPE_CHECKING:
-    from models.fitted import Support
     from pipeline.evaluation.external_pool import ExternalPool
     from pipeline.evaluation.parts import Part
 
-MAX_WAY, MAX_QUERIES, MAX_VOCABULARY = 100, 200, 6000  # as in the paper
-TUNING_DRAWS, TUNING_SHOT, SHOWN_QUERIES = 2, 5, 4
+MAX_VOCABULARY = 6000  # as in the paper
+SHOWN_QUERIES = 4
 
 
 @dataclass(frozen=True)
@@ -31,97 +31,7 @@ class Problem:
     small_vocabulary: bool = False  # a sixth of the labels, as 1,000 are of the paper's 6,000
 
 
-def support_set(part: "Part", name: str, way: int, shot: int, number: int, seed: int) -> Drawn:
-    """The supports of one of the shared episodes, with the rest of its classes as queries."""
-    drawn = shared_episodes(part.sizes, name, way, shot, number + 1, seed)
-    support = drawn.support[number]
-    rest = [np.setdiff1d(np.flatnonzero(part.classes == c), support) for c in part.classes[support[:way]]]
-    rest = [videos[:MAX_QUERIES] for videos in rest]
-    answers = np.repeat(np.arange(way), [len(videos) for videos in rest])
-    return Drawn(support[None], drawn.support_labels, np.concatenate(rest)[None], answers[None])
-
-
-def all_ways(part: "Part", shot: int) -> int:
-    return max(2, min(MAX_WAY, int((part.sizes > shot).sum())))
-
-
-def fitting_inputs(
-    part: "Part", drawn: Drawn, pool: "ExternalPool | None", device: str
-) -> "tuple[Support, Any]":
-    import torch
-
-    from models.fitted import Support
-
-    support, queries = (part.subset(videos[0]).pooled(device) for videos in (drawn.support, drawn.query))
-    return Support(support, torch.from_numpy(drawn.support_labels).to(device), pool), queries
-
-
-class Tune(ResultJob):
-    """Choose a fitted method's searched settings and its number of steps, on the validation classes."""
-
-    def __init__(self, arena: Arena, spec: ModelSpec, seed: int) -> None:
-        pool = [arena.pool] if spec.entry.external != "none" else []
-        super().__init__(arena.corpus, (spec.identity, seed), *pool)
-        self.arena, self.spec, self.seed = arena, spec, seed
-
-    def data_key(self) -> str:
-        return self.corpus.content("val")
-
-    def compute(self) -> dict[str, Any]:
-        from pipeline.evaluation.external_pool import ExternalPool
-        from pipeline.evaluation.trainer import candidates, largest_shot
-
-        part, device = self.corpus.part("val"), self.space.start_torch()
-        shot = largest_shot(part, all_ways(part, 1), TUNING_SHOT)
-        has_steps = hasattr(self.spec.settings, "steps")
-        if not shot or not (has_steps or self.spec.search):
-            return {"chosen": {}}
-        log.info("Choosing the settings of %s on the validation classes.", self.spec.name)
-        pool = ExternalPool(self.arena.pool, self.arena.label_source, device) if self.inputs else None
-        if pool:
-            pool.leave_out(self.arena.tuning_rows())
-        draws = [support_set(part, "val", all_ways(part, 1), shot, n, self.seed) for n in range(TUNING_DRAWS)]
-        trials = [(*fitting_inputs(part, drawn, pool, device), drawn.answers[0]) for drawn in draws]
-
-        def untrained(settings: Any) -> tuple[float, float]:
-            return _merit(
-                self._curve(replace(settings, steps=0) if has_steps else settings, trials, device)[0]
-            )
-
-        settings = max(candidates(self.spec), key=untrained) if self.spec.search else self.spec.settings
-        chosen = {name: getattr(settings, name) for name in self.spec.search}
-        if not has_steps:
-            return {"chosen": chosen}
-        curve = self._curve(settings, trials, device)
-        step = max(curve, key=_merit)["step"]
-        return {"chosen": chosen | {"steps": step}, "curve": curve, "chosen_step": step}
-
-    def _curve(self, settings: Any, trials: list[Any], device: str) -> list[dict[str, Any]]:
-        import torch
-
-        from pipeline.evaluation.checkpoints import build, seeded
-
-        points: dict[int, list[tuple[float, float]]] = {}
-        for number, (support, queries, answers) in enumerate(trials):
-            _check_slots(self.spec.name, settings, support.n_way)
-            method = build(self.spec.entry.target, self.corpus.dim, settings, self.seed, device)
-            generator, truth = torch.Generator().manual_seed(self.seed), torch.from_numpy(answers)
-            with seeded(self.seed, number):
-                for step in method.fit_stepwise(support, generator):
-                    if step == 0 or step % settings.validate_every == 0 or step == settings.steps:
-                        scores = method.predict(queries).cpu().view(-1, len(truth), support.n_way)
-                        loss = torch.nn.functional.cross_entropy(scores.mT, truth.expand(len(scores), -1))
-                        accuracy = 100 * (scores.argmax(-1) == truth).double().mean()
-                        points.setdefault(step, []).append((float(accuracy), float(loss)))
-        means = {step: np.mean(values, 0) for step, values in points.items()}
-        return [
-            {"step": step, "accuracy": accuracy, "loss": loss} for step, (accuracy, loss) in means.items()
-        ]
-
-
 class Draw(ResultJob):
-    """One model on one support set."""
-
     def __init__(
         self, arena: Arena, spec: ModelSpec, prepared: Train | Tune, problem: Problem, number: int, seed: int
     ) -> None:
@@ -183,7 +93,7 @@ class Draw(ResultJob):
 
         settings = replace(self.spec.settings, **self.prepared.result["chosen"])
         support, queries = fitting_inputs(part, drawn, pool, device)
-        _check_slots(self.spec.name, settings, support.n_way)
+        check_slots(self.spec.name, settings, support.n_way)
         if getattr(settings, "steps", 0):
             log.info(
                 "Fitting %s: %d-way %d-shot, draw %d.",
@@ -234,12 +144,3 @@ class Draw(ResultJob):
                 shown.ids, shown.labels, top.indices.tolist(), top.values.tolist(), strict=True
             )
         ]
-
-
-def _merit(point: dict[str, Any]) -> tuple[float, float]:
-    return round(point["accuracy"], 6), -point["loss"]
-
-
-def _check_slots(name: str, settings: Any, way: int) -> None:
-    if getattr(settings, "slots", way) < way:
-        raise UserError(f"{name} has {settings.slots} slots for {way} classes. Raise its slots.")
