@@ -1,6 +1,8 @@
 """Models on disk: safetensors, with a JSON record in the header."""
 
 import json
+import shutil
+import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,11 +10,11 @@ from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
+from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from features.errors import UserError
-from features.storage import check_version, record_text, write_file
+from features.storage import PARTIAL_SUFFIX, atomic, check_version, record_text
 from models.registry import METHODS
 from pipeline.evaluation.specs import method_class
 from pipeline.settings import resolve
@@ -22,7 +24,19 @@ MODEL_FILE = "model.safetensors"
 
 def save_tensors(path: Path, tensors: Mapping[str, Tensor], **record: object) -> None:
     plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    write_file(path, save(plain, {"record": record_text(**record)}))
+    # Straight to disk, since a checkpoint's bytes would be the run's peak in memory. safetensors makes a
+    # private temporary file beside its target, so it gets a folder that is swept after a kill.
+    with atomic(path) as partial, tempfile.TemporaryDirectory(PARTIAL_SUFFIX, ".", path.parent) as folder:
+        file = Path(folder) / path.name
+        try:
+            save_file(plain, file, {"record": record_text(**record)})
+        except SafetensorError as error:
+            raise UserError(
+                f"Cannot write {path}: {error}. If the disk is full, free some space and run again."
+            ) from error
+        partial.touch()
+        shutil.copymode(partial, file)
+        file.replace(partial)
 
 
 def load_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:

@@ -141,7 +141,6 @@ class Trainer:
         support, query = torch.arange(videos.size).view(videos.shape).split([way * shot, queries], 1)
         episodes = Episodes(support, torch.from_numpy(drawn.support_labels), query).to(self.device)
         frames, mask = self.train_part.batch(videos.flatten(), self.device, rng)
-        optimizer.zero_grad()
         with checkpoints.seeded(self.seed, step):
             loss = method.train().loss(
                 frames, mask, episodes, torch.from_numpy(drawn.answers).to(self.device)
@@ -150,6 +149,7 @@ class Trainer:
             raise UserError(f"Training {self.spec.name} diverged at step {step}. Lower its learning_rate.")
         loss.backward()
         optimizer.step()
+        optimizer.zero_grad()
         return loss.item()
 
 
