@@ -16,7 +16,7 @@ from pipeline.caching.files import Files
 from pipeline.jobs import Job
 from pipeline.workspace import Workspace
 
-CALIBRATION_FRAMES = 32
+CALIBRATION_FRAMES = 64
 
 
 class PrepareBackbone(Job):
