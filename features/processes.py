@@ -1,5 +1,6 @@
-"""Leave no process behind."""
+"""Leave no process, and no memory, behind."""
 
+import ctypes
 import os
 import threading
 import time
@@ -14,3 +15,9 @@ def exit_with_parent(parent: int) -> None:
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
+
+
+def release_memory() -> None:
+    """glibc keeps freed tensors' pages, so without this a run's peak adds up over its jobs."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)

@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from features.processes import release_memory
 from features.storage import digest, read_record, write_record
 from pipeline.evaluation.corpus import Corpus
 from pipeline.jobs import Job
@@ -51,6 +52,7 @@ class ResultJob(Job):
 
     def work(self) -> None:
         write_record(self.path, **self.compute())
+        release_memory()
 
     @cached_property
     def result(self) -> dict[str, Any]:

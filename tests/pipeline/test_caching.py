@@ -185,7 +185,9 @@ def test_workers_under_luigid_share_shards_and_outlive_each_other(cached, bare_w
         [line.split("key=")[1] for line in log.splitlines() if "done      fewshot.ExtractShard" in line]
         for log in logs
     ]
-    assert workers[1].returncode == 0 and done[0] and done[1] and not set(done[0]) & set(done[1])
+    assert workers[1].returncode == 0 and done[0] and done[1]
+    # The killed worker may not have reported its last shard, which the other then finds finished.
+    assert set(done[0]) & set(done[1]) <= {done[0][-1]}
     assert finished.items() <= written(bare_work, "*.h5").items()
     assert (
         extracted_since(bare_work, {}) == sorted(FeatureCache.open(bare_work))
