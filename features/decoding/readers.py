@@ -7,7 +7,7 @@ import av
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
-from features.decoding.timeline import Timeline, open_video
+from features.decoding.timeline import Timeline
 
 # decord 0.6 is off by one on HEVC, lacks AV1, and buffers whole runs of large frames.
 DECORD_CODECS = ("h264", "vp8", "vp9")
@@ -97,7 +97,7 @@ def read_in_order(path: str, timeline: Timeline, wanted: list[int], scale: Scale
     """Decode everything and count, which needs no trust in timestamps."""
     chosen = set(wanted)
     decoded_pts: list[int | None] = []
-    with open_video(path) as container:
+    with av.open(path) as container:
         for frame in container.decode(_single_threaded(container, timeline)):
             if len(decoded_pts) in chosen:
                 yield scale(frame)
@@ -111,7 +111,7 @@ def _decode_needed(path: str, timeline: Timeline, wanted_pts: set[int]) -> Itera
     needed = _needed_packets(timeline, wanted_pts)
     # In HEVC a "non-reference" picture may still be one for a higher temporal layer.
     can_skip = timeline.codec == "h264"
-    with open_video(path) as container:
+    with av.open(path) as container:
         stream = _single_threaded(container, timeline)
         codec = stream.codec_context
         for number, packet in enumerate(packet for packet in container.demux(stream) if packet.size):

@@ -59,15 +59,12 @@ class Timeline:
         return pixels.swapaxes(0, 1)[::b, ::c] if b and c else pixels[:: d or 1, :: a or 1]
 
 
-def open_video(path: str) -> InputContainer:
-    return av.open(path, metadata_errors="ignore")
-
-
 def probe(path: str) -> Timeline:
-    with open_video(path) as container:
+    with av.open(path) as container:
         stream = _main_stream(container)
-        check_size(stream.width or 1, stream.height or 1)
-        stream.codec_context.thread_count = 1
+        codec = stream.codec_context
+        check_size(codec.width or 1, codec.height or 1)
+        codec.thread_count = 1
         pts: list[int | None] = []
         is_key, visible = [], []
         first, last, last_duration = None, -np.inf, 0
@@ -91,7 +88,7 @@ def probe(path: str) -> Timeline:
         has_index = container.format.name.startswith(INDEXED_FORMATS)
         timeline = Timeline(
             stream=stream.index,
-            codec=stream.codec_context.name,
+            codec=codec.name,
             pixel_format=first.format.name,
             width=first.width,
             height=first.height,
@@ -148,7 +145,7 @@ def _falls_short(seconds: float, declared: float) -> bool:
 
 def _check_other_streams(path: str, declared: float) -> None:
     """Sound or subtitles may outlast the picture; if nothing does, the file was cut off."""
-    with open_video(path) as container:
+    with av.open(path) as container:
         end = max(
             float((packet.pts + (packet.duration or 0)) * (packet.time_base or 0))
             for packet in container.demux()

@@ -63,7 +63,7 @@ def write_clip(path: Path, frames: Iterable[np.ndarray], rate: int = 12, **x264:
         stream = container.add_stream("libx264", rate, options={"preset": "veryfast", "threads": "1"} | x264)
         for number, pixels in enumerate(frames):
             if number == 0:
-                stream.height, stream.width = pixels.shape[:2]
+                stream.codec_context.height, stream.codec_context.width = pixels.shape[:2]
             container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels)))
         container.mux(stream.encode())
 

@@ -116,6 +116,14 @@ def test_other_containers(tmp_path, name, options):
     assert numbers(tmp_path / name, frames=5) == showing(range(51), 5)
 
 
+def test_metadata_need_not_be_utf8(tmp_path):
+    path = tmp_path / "clip.mp4"
+    write_clip(path, map(numbered_frame, range(12)))
+    assert b"VideoHandler" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"VideoHandler", "VidéoHandler".encode("latin-1")))
+    assert numbers(path, frames=3) == showing(range(12), 3)
+
+
 def test_flow_measures_the_motion(tmp_path):
     scene = np.asarray(
         Image.fromarray(np.random.default_rng(0).integers(256, size=(20, 40, 3), dtype=np.uint8)).resize(
