@@ -1,0 +1,62 @@
+"""What a GPU would run, as far as that can be checked without one."""
+
+import numpy as np
+import pytest
+import torch
+
+from features import FeatureCache
+from pipeline import VideoClassifier
+from pipeline.caching.backbone_training import BackboneTrainer
+from pipeline.caching.finetuning import FineTuning
+from pipeline.caching.preparation import PrepareBackbone
+from pipeline.caching.selection import select_videos
+from pipeline.evaluate_all import Publish
+from pipeline.settings import Machine, Schedule
+from pipeline.workspace import Workspace
+from tests.pretend_gpu import GPU, PretendGpu
+from tests.running import BRIEF, read_csv
+
+
+@pytest.fixture
+def gpu(monkeypatch):
+    monkeypatch.setattr(Workspace, "device", lambda _: str(GPU))
+    with PretendGpu() as mode:
+        yield mode
+
+
+def test_the_pretence_refuses_what_cuda_refuses(gpu):
+    there, here = torch.ones(3, device=GPU), torch.ones(3)
+    for mistake in (lambda: there + here, lambda: here[there.long()], lambda: (2 * there).numpy()):
+        with pytest.raises((RuntimeError, TypeError), match=r"on .*the GPU"):
+            mistake()
+    assert (there[here.long()].cpu() + here).numpy().tolist() == [2, 2, 2]
+
+
+def test_every_table_keeps_its_tensors_on_the_device(gpu, work):
+    settings = BRIEF | {"cmn": BRIEF["cmn"] | {"slots": 8, "descriptors": 2}}  # so few that it evicts
+    given = {"episodes": 20, "draws": 1, "all_rows": True, "settings": settings}
+    given["tables"] = "main,abstraction,memories,modern"
+    Publish(Workspace(Machine(work, checkpoint_seconds=0)), given, {}).run_with_needs()
+    assert len({row["model"] for row in read_csv(work / "results/results.csv") if row["accuracy"]}) == 22
+    assert gpu.n_operations > 10_000
+
+
+def test_labelling_keeps_its_tensors_on_the_device(gpu, cached, work, tmp_path):
+    VideoClassifier(workdir=work).fit(cached / "videos").save(tmp_path / "saved")
+    rows = VideoClassifier.load(tmp_path / "saved", workdir=work).predict(cached / "videos/class 3")
+    assert {row.label for row in rows} == {"class 3"} and gpu.n_operations
+
+
+def test_fine_tuning_keeps_its_tensors_on_the_device(gpu, work):
+    dataset = select_videos(Workspace(Machine(work)), {}, need_files=True)
+    job = FineTuning(dataset, Schedule(epochs=1)).trainings[0]
+    BackboneTrainer(job).train()
+    assert job.done() and gpu.n_operations
+
+
+def test_extraction_through_torch_equals_extraction_through_onnx(cached, bare_work, monkeypatch):
+    monkeypatch.setattr(PrepareBackbone, "uses_onnx", lambda _: False)
+    given = {"videos": cached / "videos", "frames": 2, "image_size": 64}
+    select_videos(Workspace(Machine(bare_work, device="cpu")), given).run_with_needs()
+    ours, theirs = FeatureCache.open(bare_work), FeatureCache.open(cached / "work")
+    np.testing.assert_allclose(ours.read(list(theirs)), theirs.read(list(theirs)), atol=0.01, rtol=0.002)
