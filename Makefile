@@ -51,8 +51,9 @@ prune: config ## List what no current run uses; ARGS=--yes removes it
 scheduler: config ## Start Luigi's central scheduler on 127.0.0.1:8082
 	$(BIN)/luigid --address 127.0.0.1 --state-path /dev/null/none $(ARGS)
 
+# Whole files go to each process, so that a file's fixtures are built once.
 test: install ## Run the tests
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 
 lint: install ## Check style, types and the direction of imports
 	$(BIN)/ruff check .
