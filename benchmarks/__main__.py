@@ -4,12 +4,13 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import stage1, stage2
+from benchmarks import download, stage1, stage2
 
 SECTIONS = {
     section.__name__.replace("_", "-"): section
     for section in (
         *(stage1.kinetics, stage1.small_inputs, stage1.classify, stage1.memory, stage1.finding),
+        download.download,
         *(stage2.episodes, stage2.scaling, stage2.tables),
     )
 }
@@ -24,7 +25,7 @@ def main() -> None:
         parser.error(f"unknown section {unknown.pop()}; choose from {', '.join(SECTIONS)}")
     print("| Work | Ours | Baseline | Result | Target |\n|---|---|---|---|---|", flush=True)
     for name in arguments.sections or SECTIONS:
-        if SECTIONS[name].__module__ == stage1.__name__ and not (arguments.data / "kinetics").is_dir():
+        if SECTIONS[name].__module__ != stage2.__name__ and not (arguments.data / "kinetics").is_dir():
             parser.error(f"{name} needs real clips, and {arguments.data} has none; see docs/speed.md")
         with tempfile.TemporaryDirectory() as scratch:
             SECTIONS[name](arguments.data.resolve(), Path(scratch))

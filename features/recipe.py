@@ -67,5 +67,11 @@ class Preprocessing:
     std: tuple[float, ...] = (0.229, 0.224, 0.225)
 
 
+def resnet50_preprocessing(backbone: Backbone) -> Preprocessing:
+    crop = backbone.image_size or 224
+    rgb = Preprocessing(resize=round(crop * 256 / 224), crop=crop)
+    return replace(rgb, mean=(0.5,), std=(0.226,)) if backbone.flow else rgb
+
+
 def slug(name: str) -> str:
     return "".join(letter if letter.isalnum() else "-" for letter in name)[:60]

@@ -9,7 +9,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from features.errors import UserError
-from features.recipe import FLOW_STACK, RESNET50, Backbone, Preprocessing
+from features.recipe import FLOW_STACK, RESNET50, Backbone, Preprocessing, resnet50_preprocessing
 
 RESNET50_REPOSITORY = "timm/resnet50.tv_in1k"  # torchvision's IMAGENET1K_V1
 IMAGENET_CLASSES = 1000
@@ -44,12 +44,9 @@ def _resnet50(backbone: Backbone, weights: Path | None) -> tuple[Network, nn.Mod
     with torch.device("meta"):  # no random start that a missing weight could leave behind
         body = torchvision.models.resnet50()
     body.fc = nn.Identity()
-    crop = backbone.image_size or 224
-    preprocessing = Preprocessing(resize=round(crop * 256 / 224), crop=crop)
     if backbone.flow:
         channels = 2 * FLOW_STACK
         body.conv1 = nn.Conv2d(channels, 64, 7, stride=2, padding=3, bias=False)
-        preprocessing = Preprocessing(preprocessing.resize, crop, mean=(0.5,), std=(0.226,))
         first = state["conv1.weight"]
         if first.shape[1] != channels:  # spread the colour filters evenly over the flow channels
             state["conv1.weight"] = first.sum(1, keepdim=True).repeat(1, channels, 1, 1) / channels
@@ -57,7 +54,7 @@ def _resnet50(backbone: Backbone, weights: Path | None) -> tuple[Network, nn.Mod
     head = nn.Linear(2048, len(head_state["bias"])) if head_state else None
     if head:
         _load(head, head_state, weights)
-    return Network(body, preprocessing), head
+    return Network(body, resnet50_preprocessing(backbone)), head
 
 
 def _from_timm(backbone: Backbone, weights: Path | None) -> tuple[Network, nn.Module | None]:

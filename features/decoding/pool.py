@@ -91,8 +91,12 @@ class DecodePool:
         self._closed = False
 
     def map(self, requests: Iterable[Request]) -> Iterator[Extracted | Failure]:
+        """Decoding starts at once, before the first outcome is asked for."""
+        return self._outcomes(self._threads.map(self._read, requests))
+
+    def _outcomes(self, reads: Iterator[Pending]) -> Iterator[Extracted | Failure]:
         try:
-            for pending in self._threads.map(self._read, requests):
+            for pending in reads:
                 yield pending()
         except (Exception, KeyboardInterrupt):
             self.close()

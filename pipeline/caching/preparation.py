@@ -1,15 +1,14 @@
 """The job that gets a backbone ready."""
 
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
-
-import numpy as np
 
 from features.backbones.files import BackboneFiles
 from features.decoding.messages import Request
 from features.decoding.pool import DecodePool
 from features.errors import UserError
-from features.recipe import Recipe
+from features.recipe import RESNET50, Preprocessing, Recipe, resnet50_preprocessing
 from features.shards import Extracted
 from features.storage import digest, locked
 from pipeline.caching.files import Files
@@ -55,21 +54,28 @@ class PrepareBackbone(Job):
             from features.backbones.export import open_backbone
 
             open_backbone(self.backbone)
-            return
-        self.export()
-        if self._recipe.precision == "int8":
-            from features.backbones.quantize import quantize
+        elif self._recipe.precision == "int8":
+            self._calibrate()
+        else:
+            self.export()
 
-            quantize(self.backbone, self._calibration_frames())
-
-    def _calibration_frames(self) -> list[np.ndarray]:
+    def _calibrate(self) -> None:
         everything = [item for _, item in sorted(self._files.by_fingerprint.items())]
         items = ([item for item in everything if item.part == "train"] or everything)[:CALIBRATION_FRAMES]
         recipe = replace(self._recipe, frames=CALIBRATION_FRAMES // len(items), fps=None, decoder="pyav")
-        pool = DecodePool(self.space.cores, self.space.machine.timeout)
-        clips = list(pool.map(Request(item.path, recipe, self.backbone.preprocessing()) for item in items))
-        pool.close()
-        frames = [frame for clip in clips if isinstance(clip, Extracted) for frame in clip.values]
+        preprocessing = self._preprocessing()
+        with closing(DecodePool(self.space.cores, self.space.machine.timeout)) as pool:
+            clips = pool.map(Request(item.path, recipe, preprocessing) for item in items)
+            self.export()  # uses one core, so the frames are decoded meanwhile
+            frames = [frame for clip in clips if isinstance(clip, Extracted) for frame in clip.values]
         if not frames:
             raise UserError(f"No file could be read to calibrate int8; the first is {items[0].path}.")
-        return frames
+        from features.backbones.quantize import quantize
+
+        quantize(self.backbone, frames)
+
+    def _preprocessing(self) -> Preprocessing:
+        if self._recipe.backbone.name == RESNET50:
+            return resnet50_preprocessing(self._recipe.backbone)
+        self.export()  # a timm model must be loaded to tell
+        return self.backbone.preprocessing()

@@ -34,7 +34,8 @@ def download_clips(wanted: set[str], folder: Path, mirror: str | None = None) ->
         }
         receipts = {name: state / f"{digest(name, sorted(wanted))}.json" for name in archives}
         pending = [name for name in archives if not _is_kept(receipts[name], folder / archives[name])]
-        if wanted <= _present(folder):
+        missing = wanted - {youtube_id(path.stem) for path in folder.glob("*/*.mp4") if path.stat().st_size}
+        if not missing:
             pending = [name for name in pending if name == REPLACEMENTS]
         with ThreadPoolExecutor(8) as threads:
             total = sum(threads.map(size_of, (f"{base}/{name}" for name in pending)))
@@ -48,11 +49,12 @@ def download_clips(wanted: set[str], folder: Path, mirror: str | None = None) ->
                 try:
                     kept = _fetch(f"{base}/{name}", wanted, folder / archives[name], state, bar)
                     write_record(receipts[name], clips=kept)
+                    missing -= {youtube_id(Path(clip).stem) for clip in kept}
                 except TransferError as error:
                     failures.append(str(error))
-                if wanted <= _present(folder):
+                if not missing:
                     break
-    log.info("%s of the %s listed clips are in %s.", len(wanted & _present(folder)), len(wanted), folder)
+    log.info("%s of the %s listed clips are in %s.", len(wanted - missing), len(wanted), folder)
     if failures:
         raise UserError(" ".join(failures) + " The rest is kept; run the same command to try these again.")
 
@@ -66,10 +68,6 @@ def _archive_names(base: str, part: str) -> list[str]:
 
 def _is_kept(receipt: Path, folder: Path) -> bool:
     return receipt.exists() and all((folder / name).exists() for name in read_record(receipt)["clips"])
-
-
-def _present(folder: Path) -> set[str | None]:
-    return {youtube_id(path.stem) for path in folder.glob("*/*.mp4") if path.stat().st_size}
 
 
 def _fetch(url: str, wanted: set[str], folder: Path, state: Path, bar: tqdm) -> list[str]:
@@ -98,7 +96,7 @@ def _unpack(url: str, wanted: set[str], staging: Path, bar: tqdm) -> None:
         with tarfile.open(fileobj=stream, mode="r|") as archive:
             for member in archive:
                 stem, extension = posixpath.splitext(posixpath.basename(member.name))
-                is_clip = member.isfile() and extension == ".mp4" and member.size <= MAX_CLIP_BYTES
+                is_clip = member.isfile() and extension == ".mp4" and 0 < member.size <= MAX_CLIP_BYTES
                 if is_clip and youtube_id(stem) in wanted and (content := archive.extractfile(member)):
                     with (staging / f"{stem}.mp4").open("wb") as file:
                         shutil.copyfileobj(content, file)
