@@ -4,13 +4,13 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import download, stage1, stage2
+from benchmarks import download, finetuning, stage1, stage2
 
 SECTIONS = {
     section.__name__.replace("_", "-"): section
     for section in (
         *(stage1.kinetics, stage1.small_inputs, stage1.classify, stage1.memory, stage1.finding),
-        download.download,
+        *(download.download, finetuning.finetuning),
         *(stage2.episodes, stage2.scaling, stage2.tables),
     )
 }
