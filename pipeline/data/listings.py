@@ -83,12 +83,12 @@ def _read_annotations(path: Path) -> Iterator[Listed]:
                 f"{path}, line {line}: a spreadsheet has turned the id into #NAME?. Use the original."
             )
         if row.get("start") and row.get("end") and len(name) == 11:  # Kinetics
-            seconds = [re.fullmatch(r"(\d+)([.,]00?)?", row[edge]) for edge in ("start", "end")]
+            seconds = [re.fullmatch(r"(\d{1,9})([.,]00?)?", row[edge]) for edge in ("start", "end")]
             if not all(seconds):
                 raise UserError(
                     f"{path}, line {line}: time_start and time_end must be whole seconds, as in 1200."
                 )
-            name += "".join(f"_{match[1]:0>6}" for match in seconds if match)
+            name += "".join(f"_{int(match[1]):06d}" for match in seconds if match)
         yield Listed(row["label"], name, folder="".join(folders[-1:]))
 
 

@@ -138,6 +138,14 @@ def test_ambiguous_annotations_are_explained(tmp_path, content, cause):
         read_annotations([tmp_path / "a.csv"])
 
 
+@pytest.mark.parametrize("start", ["417", "417.0", "000417", "４１７"])
+def test_seconds_name_the_same_clip_however_they_are_typed(tmp_path, start):
+    (tmp_path / "a.csv").write_bytes(
+        f"label,youtube_id,time_start,time_end\na,{'x' * 11},{start},427".encode()
+    )
+    assert [entry.name for entry in read_annotations([tmp_path / "a.csv"])] == [f"{'x' * 11}_000417_000427"]
+
+
 LAYOUTS = {
     "cvdf": lambda label, name, part: f"{part}/{name}.mp4",
     "torchvision": lambda label, name, part: (
