@@ -19,7 +19,7 @@ CALIBRATION_FRAMES = 64
 
 
 class PrepareBackbone(Job):
-    """Fetch and check the weights before any video is read; export and calibrate them for the CPU."""
+    """Fetch and check the weights before any shard is begun; export and calibrate them for the CPU."""
 
     def __init__(
         self, space: Workspace, files: Files, recipe: Recipe, weights: Path | None, after: Job | None = None
