@@ -24,7 +24,7 @@ $(INSTALLED): pyproject.toml
 
 # Luigi parses luigi.cfg before any of our code runs, and answers a bad one with a traceback.
 config: install
-	@$(BIN)/python -m pipeline.config_syntax
+	@$(BIN)/python -m pipeline.interface.config_syntax
 
 demo: config ## Run both stages on generated videos
 	$(LUIGI) EvaluateAll --demo $(FLAGS)

@@ -3,29 +3,22 @@
 Each resolves its settings into a job, and Luigi runs that job and all it needs as tasks of their own.
 """
 
-from pipeline import scheduling
 from pipeline.caching.dataset import Stage1
-from pipeline.caching.finetuning import FineTuning
 from pipeline.caching.images import select_images, wants_images, wants_videos
 from pipeline.caching.selection import import_features, select_videos
+from pipeline.caching.settings import Extraction, Importing
+from pipeline.data.settings import Images, Source
 from pipeline.data.splits import canonical_split
-from pipeline.evaluate_all import Publish
-from pipeline.evaluation.corpus import Corpus
-from pipeline.jobs import Job
+from pipeline.experiments.corpus import Corpus
+from pipeline.experiments.finetuning import FineTuning
+from pipeline.experiments.settings import Evaluation, Sampling, Schedule
+from pipeline.interface import scheduling
+from pipeline.interface.scheduling import Command, flags
 from pipeline.labelling.classify_job import LabelVideos
-from pipeline.scheduling import Command, flags
-from pipeline.settings import (
-    Consent,
-    Evaluation,
-    Extraction,
-    Images,
-    Importing,
-    Labelling,
-    Overrides,
-    Sampling,
-    Schedule,
-    Source,
-)
+from pipeline.labelling.settings import Labelling
+from pipeline.report.publish import Publish
+from pipeline.runtime.jobs import Job
+from pipeline.runtime.settings import Consent, Overrides
 
 scheduling.start()
 
@@ -80,7 +73,7 @@ class ExportEpisodes(Command):
     """Write the episodes that EvaluateAll scores, as CSV."""
 
     def plan(self) -> Job:
-        from pipeline.evaluation.export import WriteEpisodes
+        from pipeline.experiments.export import WriteEpisodes
 
         sampling = self.resolved(Sampling)
         return WriteEpisodes(Corpus(select_videos(self.space, self.given, sampling.demo)), sampling)

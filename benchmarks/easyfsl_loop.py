@@ -14,17 +14,17 @@ from easyfsl.utils import evaluate
 from torch.utils.data import DataLoader, Sampler
 
 from features import FeatureCache
-from pipeline.evaluation.parts import Part
+from pipeline.evaluation.clips import Clips
 
 EPISODES = 20_000
 
 
-def load_test_part(workdir: str) -> Part:
+def load_test_part(workdir: str) -> Clips:
     cache = FeatureCache.open(workdir)
-    return Part.load(cache, [entry for entry in cache.manifest.entries if entry.part == "test"])
+    return Clips.load(cache, [entry for entry in cache.manifest.entries if entry.part == "test"])
 
 
-def accuracy(part: Part, shot: int) -> float:
+def accuracy(part: Clips, shot: int) -> float:
     means = torch.cat([frames.mean(1) for frames, _ in part.batches("cpu")])
     dataset = FeaturesDataset(part.classes.tolist(), means, part.class_names)
     # easyfsl 1.5 passes an argument that torch's Sampler no longer takes.

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from benchmarks.measuring import seconds, show_speedup, task
 from features import FeatureCache
-from pipeline.caching.finetuning import STREAMS
+from pipeline.experiments.finetuning import STREAMS
 
 BATCH = 32
 

@@ -16,9 +16,10 @@ from features.backbones.onnx_runtime import load_network
 from pipeline.data.collection import Collection
 from pipeline.data.folders import VIDEO_TYPES, find_files
 from pipeline.data.listings import find_lists, read_lists
+from pipeline.data.settings import Source
 from pipeline.data.splits import collect
-from pipeline.settings import Machine, Source, resolve
-from pipeline.workspace import Workspace
+from pipeline.runtime.settings import Machine, resolve
+from pipeline.runtime.workspace import Workspace
 
 SMALL, LARGE = 16, 128
 

@@ -8,8 +8,8 @@ from benchmarks.measuring import ROOT, module, run, seconds, show, show_speedup,
 from benchmarks.synthetic import build_cache
 from models.episodic import EpisodicMethod
 from pipeline.evaluation.checkpoints import build
-from pipeline.evaluation.evaluator import embed_part, is_correct
-from pipeline.evaluation.parts import Part
+from pipeline.evaluation.clips import Clips
+from pipeline.evaluation.evaluator import embed_clips, is_correct
 from pipeline.evaluation.sampling import shared_episodes
 from pipeline.evaluation.specs import Catalogue
 
@@ -96,6 +96,6 @@ def scaling(_data: Path, scratch: Path) -> None:
         )
 
 
-def _accuracy(method: EpisodicMethod, part: Part) -> float:
+def _accuracy(method: EpisodicMethod, part: Clips) -> float:
     drawn = shared_episodes(part.sizes, "test", 5, 5, EPISODES, 0)
-    return is_correct(method, embed_part(method, part, "cpu", EPISODES), drawn, "cpu").mean()
+    return is_correct(method, embed_clips(method, part, "cpu", EPISODES), drawn, "cpu").mean()

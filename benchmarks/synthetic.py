@@ -7,8 +7,8 @@ import numpy as np
 from features import thumbnails
 from features.shards import Extracted, write_shard
 from pipeline.caching.selection import select_videos
-from pipeline.settings import Machine, resolve
-from pipeline.workspace import Workspace
+from pipeline.runtime.settings import Machine, resolve
+from pipeline.runtime.workspace import Workspace
 
 CLASSES, FRAMES, DIM, FACTORS = 100, 10, 2048, 256
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from features.recipe import Recipe
-from features.storage import read_record, record_text
+from features.storage import added, read_record, record_text, stored_fields
 
 PARTS = ("train", "val", "test")
 
@@ -25,9 +25,10 @@ class Manifest:
     entries: list[Entry]
     split: str = ""  # in words
     origin: dict[str, Any] = field(default_factory=dict)  # the settings it was built with
+    groups: dict[str, str] | None = added(None)  # by id, where a sheet or a shared file says so
 
     def text(self) -> str:
-        return record_text(**vars(self))
+        return record_text(**stored_fields(self))
 
     @classmethod
     def read(cls, path: Path) -> "Manifest":

@@ -18,9 +18,19 @@ FORMAT_VERSION = 1
 PARTIAL_SUFFIX = ".partial"
 
 
+def added(default: Any) -> Any:
+    """A field added since the first release. At its default it is left out of JSON, and so out of keys."""
+    return dataclasses.field(default=default, metadata={"added": True})
+
+
+def stored_fields(item: Any) -> dict[str, Any]:
+    fields = [(field, getattr(item, field.name)) for field in dataclasses.fields(item)]
+    return {f.name: value for f, value in fields if not (f.metadata.get("added") and value == f.default)}
+
+
 def to_json(value: object) -> str:
     def plain(item: Any) -> object:
-        return vars(item) if dataclasses.is_dataclass(item) else os.fspath(item)
+        return stored_fields(item) if dataclasses.is_dataclass(item) else os.fspath(item)
 
     return json.dumps(value, default=plain, sort_keys=True)
 
@@ -50,15 +60,17 @@ def atomic(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
+def as_bytes(content: str | bytes | memoryview) -> bytes | memoryview:
+    return content.encode(errors="backslashreplace") if isinstance(content, str) else content
+
+
 def write_file(path: Path, content: str | bytes | memoryview) -> None:
     with atomic(path) as partial:
-        partial.write_bytes(
-            content.encode(errors="backslashreplace") if isinstance(content, str) else content
-        )
+        partial.write_bytes(as_bytes(content))
 
 
 def holds(path: Path, text: str) -> bool:
-    return path.exists() and path.read_bytes() == text.encode(errors="backslashreplace")
+    return path.exists() and path.read_bytes() == as_bytes(text)
 
 
 def check_version(version: int, path: Path) -> None:

@@ -11,9 +11,9 @@ from features.manifest import Manifest, current_path
 from features.shards import inspect_shard
 from features.storage import read_record
 from pipeline.caching.dataset import views_of
-from pipeline.jobs import OneOff
-from pipeline.tables.escaping import one_line
-from pipeline.workspace import FOLDERS, Workspace, remove
+from pipeline.runtime.escaping import one_line
+from pipeline.runtime.jobs import OneOff
+from pipeline.runtime.workspace import FOLDERS, Workspace, remove
 
 
 def manifests_in_use(space: Workspace) -> tuple[set[Path], list[Manifest]]:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from pipeline.evaluation.checkpoints import build
-from pipeline.evaluation.evaluator import embed_part, is_correct
-from pipeline.evaluation.parts import Part
+from pipeline.evaluation.clips import Clips
+from pipeline.evaluation.evaluator import embed_clips, is_correct
 from pipeline.evaluation.sampling import draw
 from pipeline.evaluation.specs import Catalogue
 from pipeline.evaluation.trainer import Trainer
@@ -18,7 +18,7 @@ def make_part(clip, seed, classes=10, each=12):
     centres = rng.standard_normal((classes, DIM))
     labels = [f"{seed}-{number}" for number in range(classes) for _ in range(each)]
     clips = [clip(rng, centre).astype(np.float32) for centre in centres for _ in range(each)]
-    return Part([f"{label}/{number}" for number, label in enumerate(labels)], labels, clips)
+    return Clips([f"{label}/{number}" for number, label in enumerate(labels)], labels, clips)
 
 
 def noisy(rng, centre):
@@ -57,4 +57,4 @@ def trainer(name, clip, folder, **settings):
 
 def accuracy(method, part, shot=1, way=5, episodes=1500):
     drawn = draw(part.sizes, way, shot, episodes, np.random.default_rng(0))
-    return 100 * is_correct(method, embed_part(method, part, "cpu", episodes), drawn, "cpu").mean()
+    return 100 * is_correct(method, embed_clips(method, part, "cpu", episodes), drawn, "cpu").mean()

@@ -16,10 +16,10 @@ from pipeline.caching.coverage import coverage, describe_coverage, usable_entrie
 from pipeline.caching.extraction import FillStore
 from pipeline.caching.files import Files
 from pipeline.caching.preparation import PrepareBackbone
-from pipeline.jobs import Job
-from pipeline.settings import Extraction
-from pipeline.tables.escaping import csv_text
-from pipeline.workspace import Workspace, log
+from pipeline.caching.settings import Extraction
+from pipeline.runtime.escaping import csv_text
+from pipeline.runtime.jobs import Job
+from pipeline.runtime.workspace import Workspace, log
 
 
 def recipe_for(extraction: Extraction, media: str = "video") -> Recipe:

@@ -19,8 +19,8 @@ from pipeline.caching.files import Files
 from pipeline.caching.importing import read_array
 from pipeline.caching.preparation import PrepareBackbone
 from pipeline.data.collection import Item
-from pipeline.jobs import Job
-from pipeline.workspace import Workspace, log
+from pipeline.runtime.jobs import Job
+from pipeline.runtime.workspace import Workspace, log
 
 IMAGES_PER_VIDEO = 8  # image shards hold this many times more
 

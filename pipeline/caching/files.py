@@ -3,7 +3,7 @@
 from features.fingerprints import Fingerprints
 from features.manifest import Entry
 from pipeline.data.collection import Collection, Item
-from pipeline.workspace import Workspace
+from pipeline.runtime.workspace import Workspace
 
 
 class Files:

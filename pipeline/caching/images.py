@@ -10,8 +10,9 @@ from pipeline.caching.selection import plain_dataset, remembered_extraction
 from pipeline.data.collection import Collection
 from pipeline.data.external import Labels, class_names, read_external
 from pipeline.data.folders import IMAGE_TYPES, by_class_folder, find_files
-from pipeline.settings import Images, Source, names_of, resolve
-from pipeline.workspace import Workspace
+from pipeline.data.settings import Images, Source
+from pipeline.runtime.settings import names_of, resolve
+from pipeline.runtime.workspace import Workspace
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from features.recipe import RESNET50, Preprocessing, Recipe, resnet50_preprocess
 from features.shards import Extracted
 from features.storage import digest, locked
 from pipeline.caching.files import Files
-from pipeline.jobs import Job
-from pipeline.workspace import Workspace
+from pipeline.runtime.jobs import Job
+from pipeline.runtime.workspace import Workspace
 
 CALIBRATION_FRAMES = 64
 

@@ -15,12 +15,14 @@ from features.store import Store
 from pipeline.caching.dataset import Dataset, recipe_for, views_of
 from pipeline.caching.files import Files
 from pipeline.caching.importing import check_widths, find_arrays
+from pipeline.caching.settings import Extraction, Importing
 from pipeline.data.collection import Collection
 from pipeline.data.folders import VIDEO_TYPES, find_files
 from pipeline.data.listings import read_annotations, read_lists
+from pipeline.data.settings import Source
 from pipeline.data.splits import canonical_split, collect, folder_lists, is_folder_split
-from pipeline.settings import Extraction, Importing, Source, names_of, resolve
-from pipeline.workspace import Workspace, log
+from pipeline.runtime.settings import names_of, resolve
+from pipeline.runtime.workspace import Workspace, log
 
 DEMO_NAME = "generated demo"
 DEMO_EXTRACTION = {"frames": 4}

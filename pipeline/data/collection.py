@@ -10,9 +10,11 @@ MAX_ITEMS = 2_000_000  # ImageNet-1k and OpenImages' labelled subset both fit
 class Item(NamedTuple):
     id: str
     label: str
-    path: str  # "" if there is no file to read
+    path: str  # a file or a folder of frames; "" if there is nothing to read
     part: str = ""
     problem: str = ""
+    span: tuple[float, float] | None = None  # seconds after the first frame; None for all of it
+    group: str = ""  # the source video, person or animal that a sheet names
 
 
 @dataclass(frozen=True)
@@ -21,3 +23,4 @@ class Collection:
     root: Path
     items: list[Item]
     split: str = ""  # in words
+    passed_over: tuple[str, ...] = ()  # files below `root` that are not videos

@@ -15,7 +15,7 @@ from features.errors import UserError
 from features.storage import PARTIAL_SUFFIX, digest, flush, locked, read_record, write_record
 from pipeline.data.matching import youtube_id
 from pipeline.data.transfer import Download, TransferError, size_of
-from pipeline.workspace import log, remove
+from pipeline.runtime.workspace import log, remove
 
 CVDF = "https://s3.amazonaws.com/kinetics/400"
 REPLACEMENTS = "replacement_for_corrupted_k400.tgz"

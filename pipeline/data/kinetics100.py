@@ -8,8 +8,8 @@ from pipeline.data.cvdf import download_clips
 from pipeline.data.listings import read_lists
 from pipeline.data.matching import youtube_id
 from pipeline.data.splits import folder_lists, is_folder_split
-from pipeline.jobs import OneOff
-from pipeline.workspace import Workspace, log
+from pipeline.runtime.jobs import OneOff
+from pipeline.runtime.workspace import Workspace, log
 
 
 class FetchClips(OneOff):

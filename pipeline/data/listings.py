@@ -13,7 +13,7 @@ from features.manifest import PARTS
 from pipeline.data.collection import MAX_ITEMS
 from pipeline.data.folders import VIDEO_TYPES
 from pipeline.data.text_files import read_lines, read_table
-from pipeline.workspace import log
+from pipeline.runtime.workspace import log
 
 ANNOTATION_COLUMNS = {
     "video": (

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from features.errors import UserError
 from features.manifest import PARTS
 from features.storage import write_file
-from pipeline.settings import Machine
+from pipeline.runtime.settings import Machine
 
 GITHUB = "https://raw.githubusercontent.com"
 CMN = "ffmpbgrnn/CMN/23b5ef3e6defd4ee93e97131eb3c0b7926481f56"

@@ -10,7 +10,8 @@ from pipeline.data.collection import Collection, Item
 from pipeline.data.folders import Found, by_class_folder
 from pipeline.data.listings import find_lists, read_annotations, read_lists
 from pipeline.data.matching import locate
-from pipeline.settings import Machine, Source, absolute
+from pipeline.data.settings import Source
+from pipeline.runtime.settings import Machine, absolute
 
 MIN_CLASSES = 5  # in each part, for 5-way episodes
 

@@ -1,1 +1,1 @@
-"""Stage 2: from the cache to scores. Job files load no torch until they work."""
+"""Episodes, the trainer and the evaluator: plain functions, with no jobs and no work folder."""

@@ -17,7 +17,7 @@ from features.errors import UserError
 from features.storage import PARTIAL_SUFFIX, atomic, check_version, record_text
 from models.registry import METHODS
 from pipeline.evaluation.specs import method_class
-from pipeline.settings import resolve
+from pipeline.runtime.settings import resolve
 
 MODEL_FILE = "model.safetensors"
 

@@ -6,12 +6,12 @@ from torch import Tensor
 
 from models.bank import Bank
 from models.episodic import Episodes, EpisodicMethod
-from pipeline.evaluation.parts import Part
+from pipeline.evaluation.clips import Clips
 from pipeline.evaluation.sampling import Drawn
 
 
 @torch.no_grad()
-def embed_part(method: EpisodicMethod, part: Part, device: str, n_episodes: int = 0) -> Bank:
+def embed_clips(method: EpisodicMethod, part: Clips, device: str, n_episodes: int = 0) -> Bank:
     method.eval()
     fields: dict[str, Tensor] = {}
     start = 0

@@ -13,9 +13,9 @@ from typing import Any
 from features.errors import UserError
 from features.fingerprints import fingerprint
 from models.registry import METHODS, Entry
-from pipeline.settings import absolute, names_of, resolve, unknown
+from pipeline.runtime.settings import absolute, names_of, resolve, unknown
 
-# Part of every stage-2 key. Raise it when a change to the code changes what is trained or scored.
+# Clips of every stage-2 key. Raise it when a change to the code changes what is trained or scored.
 RESULTS_REVISION = 1
 Layer = Mapping[str, Mapping[str, Any]]  # settings, by model
 

@@ -9,13 +9,13 @@ from pipeline.evaluation.sampling import Drawn, shared_episodes
 
 if TYPE_CHECKING:
     from models.fitted import Support
-    from pipeline.evaluation.external_pool import ExternalPool
-    from pipeline.evaluation.parts import Part
+    from pipeline.evaluation.clips import Clips
+    from pipeline.experiments.external_pool import ExternalPool
 
 MAX_WAY, MAX_QUERIES = 100, 200  # as in the paper
 
 
-def support_set(part: "Part", name: str, way: int, shot: int, number: int, seed: int) -> Drawn:
+def support_set(part: "Clips", name: str, way: int, shot: int, number: int, seed: int) -> Drawn:
     """The supports of one of the shared episodes, with the rest of its classes as queries."""
     drawn = shared_episodes(part.sizes, name, way, shot, number + 1, seed)
     support = drawn.support[number]
@@ -25,12 +25,12 @@ def support_set(part: "Part", name: str, way: int, shot: int, number: int, seed:
     return Drawn(support[None], drawn.support_labels, np.concatenate(rest)[None], answers[None])
 
 
-def all_ways(part: "Part", shot: int) -> int:
+def all_ways(part: "Clips", shot: int) -> int:
     return max(2, min(MAX_WAY, int((part.sizes > shot).sum())))
 
 
 def fitting_inputs(
-    part: "Part", drawn: Drawn, pool: "ExternalPool | None", device: str
+    part: "Clips", drawn: Drawn, pool: "ExternalPool | None", device: str
 ) -> "tuple[Support, Any]":
     import torch
 

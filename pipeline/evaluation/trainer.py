@@ -15,8 +15,8 @@ from features.errors import UserError
 from models.episodic import Episodes, EpisodicMethod
 from models.settings import Training
 from pipeline.evaluation import checkpoints
-from pipeline.evaluation.evaluator import embed_part, is_correct
-from pipeline.evaluation.parts import Part
+from pipeline.evaluation.clips import Clips
+from pipeline.evaluation.evaluator import embed_clips, is_correct
 from pipeline.evaluation.sampling import draw, shortfall
 from pipeline.evaluation.specs import ModelSpec
 
@@ -28,7 +28,7 @@ def candidates(spec: ModelSpec) -> Iterator[Any]:
         yield replace(spec.settings, **dict(zip(spec.search, values, strict=True)))
 
 
-def largest_shot(part: Part, way: int, wanted: int, queries: int = 1) -> int:
+def largest_shot(part: Clips, way: int, wanted: int, queries: int = 1) -> int:
     """The most supports a class, up to `wanted`, that `way` classes can give; 0 if they cannot."""
     return next((n for n in range(wanted, 0, -1) if not shortfall(part.sizes, way, n + queries - 1)), 0)
 
@@ -36,7 +36,7 @@ def largest_shot(part: Part, way: int, wanted: int, queries: int = 1) -> int:
 class Validation:
     """Fixed episodes of the validation classes, at one shot and at five."""
 
-    def __init__(self, part: Part, count: int, seed: int, device: str) -> None:
+    def __init__(self, part: Clips, count: int, seed: int, device: str) -> None:
         self._part, self._device = part, device
         way = min(VALIDATION_WAY, int((part.sizes > 1).sum()))
         rng = np.random.default_rng([seed, 1000])  # not the episodes that tables on these classes report
@@ -44,7 +44,7 @@ class Validation:
         self.episodes = [draw(part.sizes, way, shot, count, rng) for shot in sorted(shots)]
 
     def accuracy(self, method: EpisodicMethod) -> float:
-        bank = embed_part(method, self._part, self._device, sum(len(drawn.query) for drawn in self.episodes))
+        bank = embed_clips(method, self._part, self._device, sum(len(drawn.query) for drawn in self.episodes))
         return 100 * float(
             np.mean([is_correct(method, bank, drawn, self._device) for drawn in self.episodes])
         )
@@ -53,8 +53,8 @@ class Validation:
 @dataclass
 class Trainer:
     spec: ModelSpec
-    train_part: Part
-    validation_part: Part
+    train_part: Clips
+    validation_part: Clips
     seed: int
     device: str
     checkpoint: Path

@@ -11,15 +11,16 @@ from features.errors import UserError
 from features.recipe import Recipe
 from pipeline.caching.dataset import Dataset, recipe_for
 from pipeline.caching.selection import plain_dataset, remembered_extraction
+from pipeline.caching.settings import Extraction
 from pipeline.data.collection import Collection, Item
 from pipeline.data.folders import VIDEO_TYPES, find_files
 from pipeline.evaluation import checkpoints
-from pipeline.evaluation.parts import Part
+from pipeline.evaluation.clips import Clips
 from pipeline.labelling.classify_job import check_example_count, example_collection, example_part, with_unread
 from pipeline.labelling.labeller import Labeller, Prediction
 from pipeline.labelling.model_choice import choose_model
-from pipeline.settings import Extraction, Machine, absolute, names_of, resolve, unknown
-from pipeline.workspace import Workspace
+from pipeline.runtime.settings import Machine, absolute, names_of, resolve, unknown
+from pipeline.runtime.workspace import Workspace
 
 Videos = str | Path | Iterable[str | Path]  # a file, a folder, or several of either
 
@@ -37,7 +38,7 @@ class VideoClassifier:
         self._choice.check(recipe_for(self._extraction))
         self._device = self._space.device()
         self._method: Any = None
-        self._examples = Part([], [], [])
+        self._examples = Clips([], [], [])
         self._labeller: Labeller | None = None
         self.skipped: dict[str, str] = {}  # examples that could not be read, with the reasons
 
@@ -51,7 +52,7 @@ class VideoClassifier:
             collection = self._collection(examples)
         else:
             collection = example_collection(absolute(examples), self._space.root)
-        return self._learn(collection, Part([], [], []))
+        return self._learn(collection, Clips([], [], []))
 
     def add_class(self, name: str, videos: Videos) -> Self:
         """Add a class, or more examples of a known one."""
@@ -65,7 +66,7 @@ class VideoClassifier:
             return []
         dataset = self._cached(collection)
         readable = [entry for entry in dataset.manifest.entries if entry.id in dataset.cache]
-        return with_unread(dataset, labeller.predict(Part.load(dataset.cache, readable)))
+        return with_unread(dataset, labeller.predict(Clips.load(dataset.cache, readable)))
 
     def leave_one_out_accuracy(self) -> float | None:
         """From 0 to 1; None if every class has one example."""
@@ -103,10 +104,10 @@ class VideoClassifier:
             checkpoints.under_prefix("model", tensors), record["model"], self._device
         )
         clips = [clip.numpy() for clip in tensors["frames"].split(tensors["lengths"].tolist())]
-        self._examples = Part(record["ids"], record["labels"], clips)
+        self._examples = Clips(record["ids"], record["labels"], clips)
         return self
 
-    def _learn(self, collection: Collection, known: Part) -> Self:
+    def _learn(self, collection: Collection, known: Clips) -> Self:
         check_example_count(len(known) + len(collection.items))
         if not collection.items:
             raise UserError("No example videos were given.")
@@ -118,7 +119,7 @@ class VideoClassifier:
                 if (first := rows.setdefault(clip.tobytes(), (video, label, clip)))[1] != label:
                     raise UserError(f"{video} is already an example of {first[1]}. Keep it in one class.")
         ordered = sorted(rows.values(), key=lambda row: (row[1], row[0]))
-        self._examples = Part(*map(list, zip(*ordered, strict=True)))
+        self._examples = Clips(*map(list, zip(*ordered, strict=True)))
         self.skipped = (self.skipped if len(known) else {}) | dataset.cache.skipped
         self._labeller = None
         return self

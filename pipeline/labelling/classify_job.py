@@ -13,14 +13,15 @@ from pipeline.caching.selection import plain_dataset, remembered_extraction
 from pipeline.data.collection import Collection
 from pipeline.data.folders import VIDEO_TYPES, by_class_folder, by_relative_path, find_files
 from pipeline.evaluation.specs import Layer
-from pipeline.jobs import Job, OneOff
 from pipeline.labelling.model_choice import choose_model
-from pipeline.settings import Labelling, Overrides, resolve
-from pipeline.tables.escaping import csv_text, one_line
-from pipeline.workspace import Workspace
+from pipeline.labelling.settings import Labelling
+from pipeline.runtime.escaping import csv_text, one_line
+from pipeline.runtime.jobs import Job, OneOff
+from pipeline.runtime.settings import Overrides, resolve
+from pipeline.runtime.workspace import Workspace
 
 if TYPE_CHECKING:
-    from pipeline.evaluation.parts import Part
+    from pipeline.evaluation.clips import Clips
     from pipeline.labelling.labeller import Prediction
 
 MAX_EXAMPLES = 5000
@@ -43,8 +44,8 @@ def check_example_count(count: int) -> None:
         )
 
 
-def example_part(dataset: Dataset) -> "Part":
-    from pipeline.evaluation.parts import Part
+def example_part(dataset: Dataset) -> "Clips":
+    from pipeline.evaluation.clips import Clips
 
     owners: dict[str, Any] = {}
     for entry in (entry for entry in dataset.manifest.entries if entry.fingerprint):
@@ -60,7 +61,7 @@ def example_part(dataset: Dataset) -> "Part":
             raise UserError(
                 f"No example of {entry.label} is readable ({entry.id}: {reason}). Add one, or drop the class."
             )
-    return Part.load(dataset.cache, usable)
+    return Clips.load(dataset.cache, usable)
 
 
 def with_unread(dataset: Dataset, predictions: "list[Prediction]") -> "list[Prediction]":
@@ -100,13 +101,13 @@ class LabelVideos(OneOff):
         return [self._stage1]
 
     def work(self) -> None:
-        from pipeline.evaluation.parts import Part
+        from pipeline.evaluation.clips import Clips
         from pipeline.labelling.labeller import Labeller, Prediction
 
         examples, cache, device = example_part(self._examples), self._new.cache, self.space.start_torch()
         labeller = Labeller(self._model.load(examples.dim, device), examples, device)
         predictions = labeller.predict(
-            Part.load(cache, [e for e in self._new.manifest.entries if e.id in cache])
+            Clips.load(cache, [e for e in self._new.manifest.entries if e.id in cache])
         )
         right, tried = labeller.leave_one_out()
         summary = f"Labelled {len(predictions):,} videos from {len(examples):,} examples. "

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from models.bank import Bank
 from models.episodic import Episodes, EpisodicMethod
-from pipeline.evaluation.evaluator import embed_part, score_episodes
-from pipeline.evaluation.parts import Part
+from pipeline.evaluation.clips import Clips
+from pipeline.evaluation.evaluator import embed_clips, score_episodes
 
 MIN_HELD_OUT, HELD_OUT_BUDGET = 50, 500**3
 QUERY_BATCH = 256
@@ -29,10 +29,10 @@ class Prediction:
 
 
 class Labeller:
-    def __init__(self, method: EpisodicMethod, examples: Part, device: str) -> None:
+    def __init__(self, method: EpisodicMethod, examples: Clips, device: str) -> None:
         self._method, self._examples, self._device = method, examples, device
         self._labels = torch.from_numpy(examples.classes).to(device)
-        self._bank = embed_part(method, examples, device, n_episodes=0)
+        self._bank = embed_clips(method, examples, device, n_episodes=0)
 
     @cached_property
     def held_out(self) -> tuple[Tensor, Tensor]:
@@ -58,7 +58,7 @@ class Labeller:
         scores, answers = self.held_out
         return int((scores.argmax(1) == answers).sum()), len(answers)
 
-    def predict(self, videos: Part) -> list[Prediction]:
+    def predict(self, videos: Clips) -> list[Prediction]:
         examples, names = self._examples, self._examples.class_names
         example_means, predictions = examples.pooled(self._device), []
         step = max(QUERY_BATCH, len(examples))  # each batch compares the examples with each other again
@@ -74,8 +74,8 @@ class Labeller:
                 )
         return predictions
 
-    def _scores(self, videos: Part) -> Tensor:
-        new = embed_part(self._method, videos, self._device).fields
+    def _scores(self, videos: Clips) -> Tensor:
+        new = embed_clips(self._method, videos, self._device).fields
         bank = Bank({name: torch.cat([known, new[name]]) for name, known in self._bank.fields.items()})
         support, query = torch.arange(len(bank), device=self._device)[None].split(
             [len(self._labels), len(videos)], 1

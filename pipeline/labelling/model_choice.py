@@ -9,8 +9,8 @@ from features.recipe import Recipe
 from features.storage import read_record
 from models.settings import Training
 from pipeline.evaluation.specs import Catalogue, Layer, ModelSpec, model_name
-from pipeline.settings import absolute
-from pipeline.workspace import Workspace
+from pipeline.runtime.settings import absolute
+from pipeline.runtime.workspace import Workspace
 
 
 @dataclass(frozen=True)

@@ -10,15 +10,15 @@ from matplotlib.figure import Figure
 from features.backbones.files import BackboneFiles
 from pipeline.caching.coverage import coverage
 from pipeline.caching.dataset import Dataset
-from pipeline.evaluation.draw_job import Draw
-from pipeline.evaluation.episodic_jobs import Inspect, Train
+from pipeline.experiments.draw_job import Draw
+from pipeline.experiments.episodic_jobs import Inspect, Train
 from pipeline.report import figures
 from pipeline.report.html import data_url, pictures, render
 from pipeline.tables.planning import PlannedTable
 from pipeline.tables.sheets import Sheet
 
 if TYPE_CHECKING:
-    from pipeline.evaluate_all import Publish
+    from pipeline.report.publish import Publish
 
 LIBRARIES = (
     "fewshot-video",

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pipeline.evaluation import statistics
-from pipeline.evaluation.draw_job import Draw
+from pipeline.experiments.draw_job import Draw
 from pipeline.tables.planning import PlannedRow, PlannedTable
 
 

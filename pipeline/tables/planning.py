@@ -4,15 +4,16 @@ from dataclasses import dataclass, field, replace
 
 from features.errors import UserError
 from models.settings import Training
-from pipeline.caching.finetuning import COMMAND
-from pipeline.evaluation.arenas import Arena
-from pipeline.evaluation.corpus import Corpus
-from pipeline.evaluation.draw_job import Draw, Problem
-from pipeline.evaluation.episodic_jobs import Score, Train
-from pipeline.evaluation.results import ResultJob
 from pipeline.evaluation.specs import Catalogue, model_name
-from pipeline.evaluation.tune_job import Tune
-from pipeline.settings import Evaluation, unknown
+from pipeline.experiments.arenas import Arena
+from pipeline.experiments.corpus import Corpus
+from pipeline.experiments.draw_job import Draw, Problem
+from pipeline.experiments.episodic_jobs import Score, Train
+from pipeline.experiments.finetuning import COMMAND
+from pipeline.experiments.results import ResultJob
+from pipeline.experiments.settings import Evaluation
+from pipeline.experiments.tune_job import Tune
+from pipeline.runtime.settings import unknown
 from pipeline.tables.definitions import TABLES, Row, Table
 
 

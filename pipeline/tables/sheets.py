@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from features.storage import read_record
 from pipeline.caching.coverage import coverage, describe_coverage
-from pipeline.caching.finetuning import link_path
 from pipeline.caching.selection import DEMO_NAME
+from pipeline.experiments.finetuning import link_path
 from pipeline.tables.cells import Cell, cells_of
 from pipeline.tables.definitions import TABLES
 from pipeline.tables.planning import PlannedTable

@@ -18,8 +18,8 @@ from models.fitted import Support
 from models.pooling import unit
 from models.products import linear, reused
 from models.registry import METHODS
-from pipeline.evaluation.evaluator import embed_part, score_episodes, to_episodes
-from pipeline.evaluation.parts import Part
+from pipeline.evaluation.clips import Clips
+from pipeline.evaluation.evaluator import embed_clips, score_episodes, to_episodes
 from pipeline.evaluation.sampling import draw
 from tests.planted import DIM, accuracy, make_part, noisy, nuisance, trainer, untrained
 
@@ -159,7 +159,7 @@ def test_batched_method_equals_its_plain_version(name):
     for parameter in method.parameters():
         parameter.data += 0.1 * torch.randn(parameter.shape, generator=generator)
     drawn = draw(PART.sizes, 3, 2, 4, np.random.default_rng(0))
-    scores = score_episodes(method, embed_part(method, PART, "cpu", 10_000), to_episodes(drawn, "cpu"))[:, 0]
+    scores = score_episodes(method, embed_clips(method, PART, "cpu", 10_000), to_episodes(drawn, "cpu"))[:, 0]
     for ours, support, query in zip(scores, drawn.support, drawn.query, strict=True):
         *clips, asked = (torch.from_numpy(PART.clips[video]) for video in [*support, *query])
         expected = oracle(method, clips, torch.from_numpy(drawn.support_labels), asked).detach()
@@ -172,7 +172,7 @@ def test_scores_depend_on_neither_batch_nor_padding_nor_tables(name, monkeypatch
     drawn = draw(PART.sizes, 3, 3, 4, np.random.default_rng(1))
     episodes = to_episodes(drawn, "cpu")
     monkeypatch.setattr(bank_module, "BLOCK_VECTORS", 50)
-    together = score_episodes(method, embed_part(method, PART, "cpu", 10_000), episodes)
+    together = score_episodes(method, embed_clips(method, PART, "cpu", 10_000), episodes)
     with torch.no_grad():
         singles = [Bank(method.embed(*PART.batch([video], "cpu"))).fields for video in range(len(PART))]
     bank = Bank({field: torch.cat([single[field] for single in singles]) for field in singles[0]})
@@ -188,7 +188,7 @@ def test_protonet_predicts_as_easyfsl_does(shot):
         means(map(torch.from_numpy, PART.clips)),
     )
     episodes = to_episodes(draw(PART.sizes, 5, shot, 500, np.random.default_rng(0)), "cpu")
-    ours = score_episodes(method, embed_part(method, PART, "cpu", 500), episodes).argmax(-1)
+    ours = score_episodes(method, embed_clips(method, PART, "cpu", 500), episodes).argmax(-1)
     for support, query, prediction in zip(episodes.support, episodes.query, ours, strict=True):
         peer.process_support_set(vectors[support], episodes.support_labels)
         assert peer(vectors[query]).argmax() == prediction
@@ -213,7 +213,7 @@ def test_training_learns_to_ignore_a_planted_nuisance(name, tmp_path):
 @pytest.mark.parametrize("name", ["cmn", "best", "logistic-regression", "lstm-no-memory"])
 def test_real_labels_are_learned_and_shuffled_ones_give_chance(name):
     part = make_part(noisy, 4, classes=20, each=30)
-    shuffled = Part(
+    shuffled = Clips(
         part.ids, part.labels, [part.clips[n] for n in np.random.default_rng(0).permutation(len(part))]
     )
     method = untrained(name)
@@ -228,7 +228,7 @@ def test_otam_and_trx_tell_a_sequence_from_its_reverse():
         (story[::step] + 0.5 * rng.standard_normal(story.shape)).astype(np.float32)
         for step in [1] * 100 + [-1] * 100
     ]
-    part = Part(list(map(str, range(200))), ["forward"] * 100 + ["backward"] * 100, clips)
+    part = Clips(list(map(str, range(200))), ["forward"] * 100 + ["backward"] * 100, clips)
     assert accuracy(untrained("nearest-pretrain"), part, way=2) == pytest.approx(50, abs=5)
     assert accuracy(untrained("otam"), part, way=2) > 95
     assert accuracy(untrained("trx", width=32), part, way=2) > 95

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from models.episodic import Episodes
-from pipeline.evaluation.evaluator import embed_part, to_episodes
+from pipeline.evaluation.evaluator import embed_clips, to_episodes
 from pipeline.evaluation.sampling import draw
 from tests.planted import DIM, accuracy, make_part, noisy, salient, trainer, untrained
 
@@ -66,7 +66,7 @@ def scrambled(**settings):
 def test_batched_memory_equals_the_equations(seed, shot, slots, m, uses_tables):
     model, part = scrambled(slots=slots, descriptors=m, age_noise=3), make_part(noisy, seed, 6, 6)
     drawn = draw(part.sizes, 4, shot, 3, np.random.default_rng(seed))
-    episodes, bank = to_episodes(drawn, "cpu"), embed_part(model, part, "cpu", 10_000 * uses_tables)
+    episodes, bank = to_episodes(drawn, "cpu"), embed_clips(model, part, "cpu", 10_000 * uses_tables)
     with torch.no_grad():
         memory, _ = model.remember(bank, episodes.support, episodes.support_labels)
         predictions = model.score(bank, episodes).argmax(-1)
@@ -126,7 +126,7 @@ def test_uneven_supports_are_scored():
     episodes = Episodes(
         torch.tensor([[0, 1, 2, 4, 8, 9]]), torch.tensor([0, 0, 0, 1, 2, 2]), torch.tensor([[4]])
     )
-    scores = model.score(embed_part(model, part, "cpu"), episodes)
+    scores = model.score(embed_clips(model, part, "cpu"), episodes)
     assert scores[0, 0, 1].item() == pytest.approx(1, abs=1e-5)
 
 

@@ -15,9 +15,10 @@ from pipeline.data.collection import Item
 from pipeline.data.external import read_external
 from pipeline.data.folders import VIDEO_TYPES, find_files
 from pipeline.data.listings import Listed, find_lists, read_annotations, read_lists
+from pipeline.data.settings import Source
 from pipeline.data.splits import collect, draw_split
-from pipeline.settings import Machine, Source
-from pipeline.workspace import Workspace
+from pipeline.runtime.settings import Machine
+from pipeline.runtime.workspace import Workspace
 
 
 def touch(root, *names, content="x"):

@@ -6,13 +6,14 @@ import torch
 
 from features import FeatureCache
 from pipeline import VideoClassifier
-from pipeline.caching.backbone_training import BackboneTrainer
-from pipeline.caching.finetuning import FineTuning
 from pipeline.caching.preparation import PrepareBackbone
 from pipeline.caching.selection import select_videos
-from pipeline.evaluate_all import Publish
-from pipeline.settings import Machine, Schedule
-from pipeline.workspace import Workspace
+from pipeline.experiments.backbone_training import BackboneTrainer
+from pipeline.experiments.finetuning import FineTuning
+from pipeline.experiments.settings import Schedule
+from pipeline.report.publish import Publish
+from pipeline.runtime.settings import Machine
+from pipeline.runtime.workspace import Workspace
 from tests.pretend_gpu import GPU, PretendGpu
 from tests.running import BRIEF, read_csv
 

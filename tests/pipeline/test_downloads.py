@@ -13,7 +13,7 @@ import pytest
 from features.errors import UserError
 from pipeline.data import published_lists, transfer
 from pipeline.data.cvdf import download_clips
-from pipeline.settings import Machine
+from pipeline.runtime.settings import Machine
 from tests.running import luigi
 
 

@@ -13,8 +13,9 @@ import pytest
 
 from features import FeatureCache
 from models.registry import METHODS
-from pipeline.config_syntax import problem
-from pipeline.settings import GROUPS, resolve
+from pipeline.interface.commands import GROUPS
+from pipeline.interface.config_syntax import problem
+from pipeline.runtime.settings import resolve
 from tests.running import luigi, make_videos
 
 ROOT = Path(__file__).parents[2]

@@ -17,8 +17,8 @@ from features.storage import digest
 from models.episodic import Episodes
 from pipeline import VideoClassifier
 from pipeline.evaluation.checkpoints import load_model
-from pipeline.evaluation.evaluator import embed_part, score_episodes
-from pipeline.evaluation.parts import Part
+from pipeline.evaluation.clips import Clips
+from pipeline.evaluation.evaluator import embed_clips, score_episodes
 from tests.running import SMALL, luigi, written
 
 RELEASED = Path(__file__).with_name("format-1")
@@ -69,10 +69,10 @@ def test_trained_models_predict_as_before(name):
         scores = model.predict(torch.eye(model.dim)[:4])
     else:
         cache = FeatureCache.open(RELEASED / "trained-work")
-        test = Part.load(cache, [entry for entry in cache.manifest.entries if entry.part == "test"])
+        test = Clips.load(cache, [entry for entry in cache.manifest.entries if entry.part == "test"])
         support, query = map(torch.tensor, EXPECTED["episodes"])
         episodes = Episodes(support, torch.arange(5).repeat(3), query)
-        scores = score_episodes(model, embed_part(model, test, "cpu"), episodes)
+        scores = score_episodes(model, embed_clips(model, test, "cpu"), episodes)
     torch.testing.assert_close(scores, torch.tensor(EXPECTED["scores"][name]), atol=1e-3, rtol=1e-3)
 
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from features.processes import release_memory
 from features.storage import digest, read_record, write_record
-from pipeline.evaluation.corpus import Corpus
-from pipeline.jobs import Job
+from pipeline.experiments.corpus import Corpus
+from pipeline.runtime.jobs import Job
 
 
 class ResultJob(Job):

@@ -2,9 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from pathlib import Path
 
 from features.storage import locked
-from pipeline.workspace import Workspace
+from pipeline.runtime.workspace import Workspace
 
 
 class Job(ABC):
@@ -20,6 +21,10 @@ class Job(ABC):
 
     @abstractmethod
     def work(self) -> None: ...
+
+    def outputs(self) -> dict[str, Path]:
+        """What a user's own Luigi task finds in `self.input()`, if this is a command's job."""
+        return {}
 
     def lock_name(self) -> str:
         return f"{type(self).__name__}-{self.key}"

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from pipeline.evaluation import statistics
-from pipeline.evaluation.corpus import Corpus
-from pipeline.evaluation.results import ResultJob
 from pipeline.evaluation.sampling import shared_episodes, shortfall
 from pipeline.evaluation.specs import ModelSpec
+from pipeline.experiments.corpus import Corpus
+from pipeline.experiments.results import ResultJob
 
 SHOTS = (1, 2, 3, 4, 5)
 
@@ -64,7 +64,7 @@ class Score(ResultJob):
         return self.corpus.content(self.part)
 
     def compute(self) -> dict[str, Any]:
-        from pipeline.evaluation.evaluator import embed_part, is_correct
+        from pipeline.evaluation.evaluator import embed_clips, is_correct
 
         part, device = self.corpus.part(self.part), self.space.start_torch()
         blanks = {n: self.train.result.get("unusable") or shortfall(part.sizes, self.way, n) for n in SHOTS}
@@ -72,7 +72,7 @@ class Score(ResultJob):
         shots = [shot for shot in SHOTS if not blanks[shot]]
         if shots:
             method = self.train.load(device)
-            bank = embed_part(method, part, device, self.episodes * len(shots))
+            bank = embed_clips(method, part, device, self.episodes * len(shots))
         for shot in reversed(shots):  # the largest first: a table built for it serves the rest
             drawn = shared_episodes(part.sizes, self.part, self.way, shot, self.episodes, self.seed)
             correct = is_correct(method, bank, drawn, device)[:, 0]
@@ -101,7 +101,7 @@ class Inspect(ResultJob):
     def compute(self) -> dict[str, Any]:
         import torch
 
-        from pipeline.evaluation.evaluator import embed_part
+        from pipeline.evaluation.evaluator import embed_clips
         from pipeline.evaluation.trainer import largest_shot
 
         part, device = self.corpus.part("test"), self.space.start_torch()
@@ -110,7 +110,7 @@ class Inspect(ResultJob):
         drawn = shared_episodes(part.sizes, "test", self.WAY, shot, 1, self.seed)
         episode = part.subset([*drawn.support[0], *drawn.query[0]])
         method = self.train.load(device)
-        bank, order = embed_part(method, episode, device), torch.arange(len(episode), device=device)[None]
+        bank, order = embed_clips(method, episode, device), torch.arange(len(episode), device=device)[None]
         labels = torch.from_numpy(drawn.support_labels).to(device)
         with torch.no_grad():
             # A later write may evict an earlier one, so each step is read off a memory that ends with it.

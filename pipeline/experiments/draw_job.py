@@ -6,18 +6,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pipeline.evaluation.arenas import Arena
-from pipeline.evaluation.episodic_jobs import Train
-from pipeline.evaluation.results import ResultJob
 from pipeline.evaluation.sampling import Drawn, shortfall
 from pipeline.evaluation.specs import ModelSpec
 from pipeline.evaluation.support_sets import all_ways, check_slots, fitting_inputs, support_set
-from pipeline.evaluation.tune_job import Tune
-from pipeline.workspace import log
+from pipeline.experiments.arenas import Arena
+from pipeline.experiments.episodic_jobs import Train
+from pipeline.experiments.results import ResultJob
+from pipeline.experiments.tune_job import Tune
+from pipeline.runtime.workspace import log
 
 if TYPE_CHECKING:
-    from pipeline.evaluation.external_pool import ExternalPool
-    from pipeline.evaluation.parts import Part
+    from pipeline.evaluation.clips import Clips
+    from pipeline.experiments.external_pool import ExternalPool
 
 MAX_VOCABULARY = 6000  # as in the paper
 SHOWN_QUERIES = 4
@@ -64,7 +64,7 @@ class Draw(ResultJob):
             return result | {"accuracies": self._episodic(self.prepared, part, drawn, device)}
         pool = None
         if self.spec.entry.external != "none":
-            from pipeline.evaluation.external_pool import ExternalPool
+            from pipeline.experiments.external_pool import ExternalPool
 
             source = self.problem.labels or self.arena.label_source
             if not (size := min(MAX_VOCABULARY, len(self.arena.pool.result["vocabulary"][source]))):
@@ -75,18 +75,20 @@ class Draw(ResultJob):
                 pool.shuffle_labels(np.random.default_rng([self.seed, self.number]))
         return result | self._fitted(part, drawn, pool, device)
 
-    def _episodic(self, train: Train, part: "Part", drawn: Drawn, device: str) -> list[float]:
-        from pipeline.evaluation.evaluator import embed_part, is_correct
+    def _episodic(self, train: Train, part: "Clips", drawn: Drawn, device: str) -> list[float]:
+        from pipeline.evaluation.evaluator import embed_clips, is_correct
 
         method, n_supports = train.load(device), drawn.support.size
         videos = np.concatenate([drawn.support[0], drawn.query[0]])
         places = np.arange(len(videos))[None]
         local = drawn._replace(support=places[:, :n_supports], query=places[:, n_supports:])
         return [
-            100 * is_correct(method, embed_part(method, part.subset(videos), device), local, device).mean()
+            100 * is_correct(method, embed_clips(method, part.subset(videos), device), local, device).mean()
         ]
 
-    def _fitted(self, part: "Part", drawn: Drawn, pool: "ExternalPool | None", device: str) -> dict[str, Any]:
+    def _fitted(
+        self, part: "Clips", drawn: Drawn, pool: "ExternalPool | None", device: str
+    ) -> dict[str, Any]:
         import torch
 
         from pipeline.evaluation.checkpoints import build, seeded
@@ -123,7 +125,7 @@ class Draw(ResultJob):
         save_tensors(self.stored / MODEL_FILE, method.state_dict(), classes=classes, **about)
 
     def _matches(
-        self, method: Any, queries: Any, shown: "Part", pool: "ExternalPool"
+        self, method: Any, queries: Any, shown: "Clips", pool: "ExternalPool"
     ) -> list[dict[str, Any]]:
         """Figure 4: the three external items that each query reads most."""
         import torch

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 from features.storage import digest
 from pipeline.caching.dataset import Dataset
 from pipeline.caching.images import ImageSets
-from pipeline.evaluation.corpus import Corpus
-from pipeline.evaluation.pool_job import BuildPool, synonyms
-from pipeline.jobs import Job
-from pipeline.settings import Evaluation
+from pipeline.experiments.corpus import Corpus
+from pipeline.experiments.pool_job import BuildPool, synonyms
+from pipeline.experiments.settings import Evaluation
+from pipeline.runtime.jobs import Job
 
 if TYPE_CHECKING:
-    from pipeline.evaluation.parts import Part
+    from pipeline.evaluation.clips import Clips
 
 HELD_OUT_CLASSES, MAX_CLASSES, IMAGES_PER_CLASS = 100, 1100, 20
 
@@ -68,7 +68,7 @@ class ImageCorpus(Corpus):
     @cached_property
     def rows(self) -> dict[str, tuple[list[list[int]], list[int]]]:
         """For train and val: the pool's rows class by class, cut to size, and all of them uncut."""
-        from pipeline.evaluation.external_pool import ExternalPool
+        from pipeline.experiments.external_pool import ExternalPool
 
         pool = ExternalPool(self._pool, Arena(self, self._pool).label_source)
         frequency = pool.labels.sum(0)
@@ -86,8 +86,8 @@ class ImageCorpus(Corpus):
             for part, names in (("val", ranked[:held_out]), ("train", ranked[held_out:MAX_CLASSES]))
         }
 
-    def _load(self, name: str) -> "Part":
-        from pipeline.evaluation.parts import Part
+    def _load(self, name: str) -> "Clips":
+        from pipeline.evaluation.clips import Clips
 
         if name == "test":
             return super()._load(name)
@@ -95,4 +95,4 @@ class ImageCorpus(Corpus):
         chosen = [
             entries[row]._replace(label=str(number)) for number, rows in enumerate(classes) for row in rows
         ]
-        return Part.load(self._pool.corpus.dataset.cache, chosen)
+        return Clips.load(self._pool.corpus.dataset.cache, chosen)

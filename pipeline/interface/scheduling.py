@@ -18,10 +18,10 @@ from luigi.parameter import ParameterVisibility
 
 from features.errors import UserError
 from features.processes import exit_with_parent
-from pipeline.config_file import SECTION, Sections, set_luigi_defaults, take_sections
-from pipeline.jobs import Job
-from pipeline.settings import Machine, resolve
-from pipeline.workspace import Workspace, log
+from pipeline.interface.config_file import SECTION, Sections, set_luigi_defaults, take_sections
+from pipeline.runtime.jobs import Job
+from pipeline.runtime.settings import Machine, resolve
+from pipeline.runtime.workspace import Workspace, log
 
 T = TypeVar("T")
 _sections: Sections = {}

@@ -1,4 +1,4 @@
-"""Explain a luigi.cfg that Luigi would fail to parse: `python -m pipeline.config_syntax`."""
+"""Explain a luigi.cfg that Luigi would fail to parse: `python -m pipeline.interface.config_syntax`."""
 
 import configparser
 import sys

@@ -8,10 +8,10 @@ from features.manifest import Entry
 from features.storage import digest
 from pipeline.caching.coverage import usable_entries
 from pipeline.caching.dataset import Dataset
-from pipeline.jobs import Job
+from pipeline.runtime.jobs import Job
 
 if TYPE_CHECKING:
-    from pipeline.evaluation.parts import Part
+    from pipeline.evaluation.clips import Clips
 
 
 class Corpus:
@@ -20,7 +20,7 @@ class Corpus:
     def __init__(self, dataset: Dataset) -> None:
         self.dataset, self.space = dataset, dataset.space
         self.key = dataset.path.stem
-        self._parts: dict[str, Part] = {}
+        self._parts: dict[str, Clips] = {}
 
     def needs(self) -> list[Job]:
         return [self.dataset]
@@ -35,7 +35,7 @@ class Corpus:
     def entries(self, part: str) -> list[Entry]:
         return [entry for entry in self._usable if entry.part == part]
 
-    def part(self, name: str) -> "Part":
+    def part(self, name: str) -> "Clips":
         if name not in self._parts:
             self._parts[name] = self._load(name)
         return self._parts[name]
@@ -44,10 +44,10 @@ class Corpus:
     def dim(self) -> int:
         return self.dataset.cache[self._usable[0].id].shape[1]
 
-    def _load(self, name: str) -> "Part":
-        from pipeline.evaluation.parts import Part
+    def _load(self, name: str) -> "Clips":
+        from pipeline.evaluation.clips import Clips
 
-        return Part.load(
+        return Clips.load(
             self.dataset.cache, self.entries(name), self.dataset.views if name == "train" else ()
         )
 

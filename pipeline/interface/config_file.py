@@ -11,7 +11,8 @@ from luigi.configuration import get_config
 
 from features.errors import UserError
 from models.registry import METHODS
-from pipeline.settings import GROUPS, names_of, unknown
+from pipeline.interface.commands import GROUPS
+from pipeline.runtime.settings import names_of, unknown
 
 SECTION = "fewshot"
 # Luigi users expect a task's name to work as a section too.

@@ -9,19 +9,20 @@ from typing import Any
 from features.errors import UserError
 from features.storage import digest, read_record, write_file, write_record
 from pipeline.caching.dataset import Stage1
-from pipeline.caching.finetuning import finetuned_datasets, link_path
 from pipeline.caching.images import select_images, wants_images, wants_videos
 from pipeline.caching.selection import DEMO_NAME, select_videos
-from pipeline.evaluation.arenas import Arena
-from pipeline.evaluation.corpus import Corpus, require_split
-from pipeline.evaluation.episodic_jobs import Inspect
-from pipeline.evaluation.results import ResultJob
 from pipeline.evaluation.specs import Catalogue, Layer
-from pipeline.jobs import Job
-from pipeline.settings import Evaluation, Overrides, resolve
+from pipeline.experiments.arenas import Arena
+from pipeline.experiments.corpus import Corpus, require_split
+from pipeline.experiments.episodic_jobs import Inspect
+from pipeline.experiments.finetuning import finetuned_datasets, link_path
+from pipeline.experiments.results import ResultJob
+from pipeline.experiments.settings import Evaluation
+from pipeline.runtime.jobs import Job
+from pipeline.runtime.settings import Overrides, resolve
+from pipeline.runtime.workspace import Workspace, log
 from pipeline.tables.definitions import DEMO_PRESET, TABLES
 from pipeline.tables.planning import Planner, chosen_tables
-from pipeline.workspace import Workspace, log
 
 
 class Publish(Job):

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 from features.storage import atomic, write_file
-from pipeline.evaluation.corpus import Corpus, require_split
 from pipeline.evaluation.sampling import shared_episodes, shortfall
-from pipeline.jobs import Job, OneOff
-from pipeline.settings import Sampling
+from pipeline.experiments.corpus import Corpus, require_split
+from pipeline.experiments.settings import Sampling
+from pipeline.runtime.escaping import csv_text
+from pipeline.runtime.jobs import Job, OneOff
+from pipeline.runtime.workspace import log
 from pipeline.tables.definitions import TABLES
-from pipeline.tables.escaping import csv_text
-from pipeline.workspace import log
 
 
 class WriteEpisodes(OneOff):

@@ -16,7 +16,7 @@ BATCH_FRAMES = 2560
 
 
 @dataclass(frozen=True)
-class Part:
+class Clips:
     ids: list[str]
     labels: list[str]
     clips: list[np.ndarray]  # each (frames, dim)
@@ -25,7 +25,7 @@ class Part:
     @classmethod
     def load(
         cls, cache: FeatureCache, entries: Sequence[Entry], views: Sequence[FeatureCache] = ()
-    ) -> "Part":
+    ) -> "Clips":
         ids = [entry.id for entry in entries]
         clips = cache.read(ids)
         others = []
@@ -55,8 +55,8 @@ class Part:
     def sizes(self) -> np.ndarray:
         return np.bincount(self.classes)
 
-    def subset(self, videos: Sequence[int] | np.ndarray) -> "Part":
-        return Part(*([column[video] for video in videos] for column in (self.ids, self.labels, self.clips)))  # type: ignore[arg-type]
+    def subset(self, videos: Sequence[int] | np.ndarray) -> "Clips":
+        return Clips(*([column[video] for video in videos] for column in (self.ids, self.labels, self.clips)))  # type: ignore[arg-type]
 
     def batch(
         self, videos: Sequence[int] | np.ndarray, device: str, rng: np.random.Generator | None = None

@@ -20,7 +20,7 @@ from features.shards import Extracted
 from pipeline.evaluation import checkpoints
 
 if TYPE_CHECKING:
-    from pipeline.caching.finetuning import FineTuneBackbone
+    from pipeline.experiments.finetuning import FineTuneBackbone
 
 GROUP_VIDEOS = 128  # decoded together, so that their frames can be shuffled among batches
 MICRO_BATCH = 32  # gradients add up over these, which bounds memory

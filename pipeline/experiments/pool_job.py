@@ -12,10 +12,10 @@ from features.manifest import Entry
 from features.storage import atomic
 from features.text import embed_names, tidy
 from pipeline.data.external import Labels
-from pipeline.evaluation.corpus import Corpus
-from pipeline.evaluation.results import ResultJob
 from pipeline.evaluation.specs import RESULTS_REVISION
-from pipeline.workspace import log
+from pipeline.experiments.corpus import Corpus
+from pipeline.experiments.results import ResultJob
+from pipeline.runtime.workspace import log
 
 SOURCES = ("given", "machine")
 

@@ -9,10 +9,10 @@ from features.recipe import RESNET50, Backbone, Recipe
 from features.storage import digest, holds, read_record, record_text, write_file
 from pipeline.caching.dataset import Dataset
 from pipeline.caching.selection import is_whole
-from pipeline.evaluation.corpus import require_split
-from pipeline.jobs import Job
-from pipeline.settings import Schedule
-from pipeline.workspace import log
+from pipeline.experiments.corpus import require_split
+from pipeline.experiments.settings import Schedule
+from pipeline.runtime.jobs import Job
+from pipeline.runtime.workspace import log
 
 STREAMS = ("rgb", "flow")
 COMMAND = "luigi --module tasks FineTune"
@@ -68,7 +68,7 @@ class FineTuneBackbone(Job):
         return self.path.exists()
 
     def work(self) -> None:
-        from pipeline.caching.backbone_training import BackboneTrainer
+        from pipeline.experiments.backbone_training import BackboneTrainer
 
         BackboneTrainer(self).train()
 
@@ -85,7 +85,7 @@ class Estimate(Job):
         return self._said.exists()
 
     def work(self) -> None:
-        from pipeline.caching.backbone_training import BackboneTrainer
+        from pipeline.experiments.backbone_training import BackboneTrainer
 
         seconds = sum(BackboneTrainer(job).seconds_left() for job in self._whole.trainings if not job.done())
         took = f"{seconds / 3600:.1f} hours" if seconds > 5400 else f"{seconds / 60:.0f} minutes"

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from features.errors import UserError
 from features.storage import PARTIAL_SUFFIX, holds, locked, record_text, write_file
-from pipeline.settings import Machine
+from pipeline.runtime.settings import Machine
 
 log = logging.getLogger("fewshot-video")
 

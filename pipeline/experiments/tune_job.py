@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.evaluation.arenas import Arena
-from pipeline.evaluation.results import ResultJob
 from pipeline.evaluation.specs import ModelSpec
 from pipeline.evaluation.support_sets import all_ways, check_slots, fitting_inputs, support_set
-from pipeline.workspace import log
+from pipeline.experiments.arenas import Arena
+from pipeline.experiments.results import ResultJob
+from pipeline.runtime.workspace import log
 
 TUNING_DRAWS, TUNING_SHOT = 2, 5
 
@@ -26,8 +26,8 @@ class Tune(ResultJob):
         return self.corpus.content("val")
 
     def compute(self) -> dict[str, Any]:
-        from pipeline.evaluation.external_pool import ExternalPool
         from pipeline.evaluation.trainer import candidates, largest_shot
+        from pipeline.experiments.external_pool import ExternalPool
 
         part, device = self.corpus.part("val"), self.space.start_torch()
         shot = largest_shot(part, all_ways(part, 1), TUNING_SHOT)

@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 
 from models.fitted import Pairs
 from models.pooling import unit
-from pipeline.evaluation.pool_job import BuildPool
+from pipeline.experiments.pool_job import BuildPool
 
 
 class ExternalPool:

@@ -1,0 +1,36 @@
+"""What is trained and scored."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from models.settings import setting
+from pipeline.runtime.settings import AnyCase, Names
+
+
+@dataclass(frozen=True)
+class Sampling:
+    episodes: int = setting(20_000, "Episodes a cell, as in the CMN paper.", ge=2, le=1_000_000)
+    seed: int = setting(0, "Draws episodes and starts training; never changes the split.", ge=0, lt=2**31)
+    demo: bool = setting(False, "Use the generated demo set, whatever the work folder holds.")
+
+
+@dataclass(frozen=True)
+class Evaluation(Sampling):
+    models: Names | None = setting(None, "Only these models' rows; a .py file adds your own method.")
+    tables: Names | None = setting(None, "Only these tables.")
+    part: Annotated[Literal["test", "val"], AnyCase] = setting(
+        "test", "val keeps off the test classes while you tune."
+    )
+    repeats: int = setting(1, "Train each episodic model with this many seeds.", ge=1, le=100)
+    draws: int = setting(3, "Support sets for methods that train on each one.", ge=1, le=1000)
+    all_rows: bool = setting(False, "Also fill the abstraction-memory rows that are costly on videos.")
+    text_model: str = setting("sentence-transformers/all-MiniLM-L6-v2", "Embeds class names.")
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Fine-tuning, after section 5.3 of the CMN paper."""
+
+    epochs: int = setting(30, "Passes over the training videos; the rate drops tenfold every 10.", ge=1)
+    batch_size: int = setting(128, "Frames a step, as in the paper.", ge=2, le=4096)
+    learning_rate: float = setting(0.01, "Of SGD with momentum 0.9, as in the paper.", gt=0)

@@ -1,0 +1,1 @@
+"""What every layer needs: jobs, the work folder, settings and safe output."""
