@@ -12,7 +12,7 @@ import xxhash
 from tqdm import tqdm
 
 from features.errors import UserError
-from features.storage import digest, read_record, write_record
+from features.storage import digest, read_record, to_json, write_record
 
 SAVE_EVERY = 20_000
 
@@ -20,14 +20,31 @@ SAVE_EVERY = 20_000
 def stamp(path: str | Path) -> str:
     """A cheap token that changes when the file does; ctime catches copies that keep the old mtime."""
     status = os.stat(path)
+    if stat.S_ISDIR(status.st_mode):
+        return digest([(file.name, stamp(file)) for file in _members(path)])
     if not stat.S_ISREG(status.st_mode):
         raise OSError(0, "not a regular file")
     return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
 
 
 def fingerprint(path: str | Path) -> str:
+    """Of a file, or of a folder of frames."""
+    if os.path.isdir(path):
+        return _combined([(file.name, fingerprint(file)) for file in _members(path)])
     with open(path, "rb") as file:
         return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
+
+
+def span_fingerprint(whole: str, span: tuple[float, float] | None) -> str:
+    return _combined([whole, *map(float, span)]) if span else whole
+
+
+def _combined(pieces: object) -> str:
+    return xxhash.xxh3_128_hexdigest(to_json(pieces).encode())
+
+
+def _members(folder: str | Path) -> list[Path]:
+    return sorted(file for file in Path(folder).iterdir() if not file.name.startswith(".") and file.is_file())
 
 
 class Fingerprints:
@@ -36,7 +53,7 @@ class Fingerprints:
     def __init__(self, workdir: Path, folder: str) -> None:
         self._path = workdir / "fingerprints" / f"{digest(folder)}.json"
         self._known: dict[str, list[str]] = {}
-        with suppress(FileNotFoundError, UserError):
+        with suppress(FileNotFoundError, KeyError, UserError):
             self._known = read_record(self._path)["files"]
         self.problems: dict[str, str] = {}
 
@@ -48,7 +65,7 @@ class Fingerprints:
         return self._known[path][0]
 
     def update(self, paths: Iterable[str]) -> None:
-        changed = [path for path in paths if not self._is_fresh(path)]
+        changed = [path for path in dict.fromkeys(paths) if not self._is_fresh(path)]
         with (
             ThreadPoolExecutor(8) as threads,
             tqdm(total=len(changed), desc="Fingerprinting", unit="file", delay=2) as bar,

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from features.errors import DamagedError
 from features.recipe import Recipe
 from features.storage import added, read_record, record_text, stored_fields
 
@@ -32,9 +33,12 @@ class Manifest:
 
     @classmethod
     def read(cls, path: Path) -> "Manifest":
-        record = read_record(path)
-        entries = [Entry(*entry) for entry in record["entries"]]
-        return replace(cls(**record), recipe=Recipe.from_record(record["recipe"]), entries=entries)
+        try:
+            record = read_record(path)
+            entries = [Entry(*entry) for entry in record["entries"]]
+            return replace(cls(**record), recipe=Recipe.from_record(record["recipe"]), entries=entries)
+        except (DamagedError, KeyError, TypeError) as error:
+            raise DamagedError(path, "Run `fewshot-video extract-features` to restore it.") from error
 
     def variant(self, recipe: Recipe, *parts: str) -> "Manifest":
         """Some of the same videos under another recipe."""

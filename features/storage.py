@@ -12,7 +12,7 @@ from typing import Any
 
 import xxhash
 
-from features.errors import UserError
+from features.errors import DamagedError, UserError
 
 FORMAT_VERSION = 1
 PARTIAL_SUFFIX = ".partial"
@@ -92,9 +92,9 @@ def write_record(path: Path, /, **fields: object) -> None:
 def read_record(path: Path) -> dict[str, Any]:
     try:
         record = json.loads(path.read_bytes())
-        version = record.pop("format_version")
-    except (ValueError, KeyError) as error:
-        raise UserError(f"{path} is damaged. Delete it and run again to rebuild it.") from error
+        version = int(record.pop("format_version"))
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise DamagedError(path) from error
     check_version(version, path)
     return record
 

@@ -1,6 +1,8 @@
 """A collection whose files have been fingerprinted."""
 
-from features.fingerprints import Fingerprints
+import os
+
+from features.fingerprints import Fingerprints, span_fingerprint
 from features.manifest import Entry
 from pipeline.data.collection import Collection, Item
 from pipeline.runtime.workspace import Workspace
@@ -15,6 +17,17 @@ class Files:
         pairs = zip(self.entries, collection.items, strict=True)
         self.by_fingerprint = {entry.fingerprint: item for entry, item in pairs if entry.fingerprint}
 
+    @property
+    def groups(self) -> dict[str, str] | None:
+        """By id: the group that a sheet names, or else the recording that a span is cut from."""
+        named = {
+            item.id: item.group or os.path.relpath(item.path, self.collection.root)
+            for item in self.collection.items
+            if item.group or (item.span and item.path)
+        }
+        return named or None
+
     def _entry(self, item: Item) -> Entry:
         problem = item.problem or self.prints.problems.get(item.path, "")
-        return Entry(item.id, item.label, item.part, "" if problem else self.prints[item.path], problem)
+        fingerprint = "" if problem else span_fingerprint(self.prints[item.path], item.span)
+        return Entry(item.id, item.label, item.part, fingerprint, problem)

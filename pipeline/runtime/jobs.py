@@ -1,5 +1,6 @@
 """A job is one resumable unit of work. Luigi schedules jobs; the Python API runs them in place."""
 
+import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
@@ -23,7 +24,7 @@ class Job(ABC):
     def work(self) -> None: ...
 
     def outputs(self) -> dict[str, Path]:
-        """What a user's own Luigi task finds in `self.input()`, if this is a command's job."""
+        """What a Luigi task that requires this job finds in `self.input()`."""
         return {}
 
     def lock_name(self) -> str:
@@ -50,11 +51,11 @@ class OneOff(Job):
 
     def __init__(self, space: Workspace) -> None:
         self.space, self.key = space, ""
-        self._has_run = False
+        self._receipt = space.lock(f"ran-{uuid.uuid4().hex}")  # a file, so that every worker sees it
 
     def done(self) -> bool:
-        return self._has_run
+        return self._receipt.exists()
 
     def run(self) -> None:
         super().run()
-        self._has_run = True
+        self._receipt.touch()

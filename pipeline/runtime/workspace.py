@@ -1,9 +1,7 @@
 """A work folder in use, and this worker's share of the machine."""
 
-import ctypes
 import fcntl
 import itertools
-import logging
 import os
 import re
 import shutil
@@ -13,31 +11,37 @@ from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
 
-from features.errors import UserError
 from features.storage import PARTIAL_SUFFIX, holds, locked, record_text, write_file
+from pipeline.runtime import devices
+from pipeline.runtime.messages import log as log
 from pipeline.runtime.settings import Machine
-
-log = logging.getLogger("fewshot-video")
 
 # Only these are ever swept or pruned: the user may keep anything else in the work folder.
 FOLDERS = (
     *("features", "backbones", "datasets", "finetuned", "pools", "trained", "scores"),
-    *("fingerprints", "splits", "demo", "uses", "results", "episodes"),
+    *("fingerprints", "splits", "demo", "uses", "results", "episodes", "runs"),
 )
 OUR_NAME = re.compile(r"(.+-)?[0-9a-f]{16}(\.\w+)?")
 _held = ExitStack()  # locks that last as long as the process
 
 
 class Workspace:
-    def __init__(self, machine: Machine, workers: int = 1) -> None:
+    def __init__(self, machine: Machine, workers: int = 1, *, read_only: bool = False) -> None:
         self.machine, self.root = machine, machine.workdir
         visible = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         self.cores = max(1, (machine.cores or visible) // workers)
+        if read_only:
+            return
+        devices.share_the_cores()
         self.root.mkdir(parents=True, exist_ok=True)
         self._presence = (self.root / ".lock").open("a+")
         if self.take_alone():
             self._sweep()
         fcntl.flock(self._presence, fcntl.LOCK_SH)
+
+    def __getstate__(self) -> dict[str, object]:
+        """A spawned worker needs no lock of its own: its parent holds one."""
+        return {name: value for name, value in vars(self).items() if name != "_presence"}
 
     def take_alone(self) -> bool:
         """Keep other runs out, unless one is already here."""
@@ -62,10 +66,9 @@ class Workspace:
 
     def device(self) -> str:
         """The torch device for this worker. Call it only while working: it may start CUDA."""
-        count = 0 if self.machine.device == "cpu" else _gpu_count()
-        if not count and self.machine.device == "cuda":
-            raise UserError("--device cuda was asked for, but torch sees no GPU. Use --device auto.")
-        return f"cuda:{_seat(self.lock(socket.gethostname()), os.getpid()) % count}" if count else "cpu"
+        count = 0 if self.machine.device == "cpu" else devices.count_gpus()
+        seat = _seat(self.lock(socket.gethostname()), os.getpid()) if count else 0
+        return devices.choose(self.machine.device, f"cuda:{seat % count}" if count else None)
 
     def start_torch(self) -> str:
         """Give torch this worker's cores, and return its device."""
@@ -88,16 +91,6 @@ def remove(path: Path) -> None:
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
-
-
-def _gpu_count() -> int:
-    try:
-        ctypes.CDLL("libcuda.so.1")  # without a driver, spare the seconds that importing torch takes
-    except OSError:
-        return 0
-    import torch
-
-    return torch.cuda.device_count()
 
 
 @cache
