@@ -1,8 +1,9 @@
 """The videos of one part, in memory as float16 and sorted by class."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,6 +12,7 @@ from torch import Tensor
 from features.cache import FeatureCache
 from features.manifest import Entry
 from models.pooling import mean_pool, unit
+from pipeline.evaluation.sampling import Sampler
 
 BATCH_FRAMES = 2560
 
@@ -21,6 +23,9 @@ class Clips:
     labels: list[str]
     clips: list[np.ndarray]  # each (frames, dim)
     views: list[list[np.ndarray]] = field(default_factory=list)  # the same videos, cropped elsewhere
+    groups: list[str] = field(default_factory=list)  # each video's source; "" or no list for none
+    streams: dict[str, int] = field(default_factory=dict)  # the widths that add up to `dim`, in order
+    embed_classes: Callable[[list[str]], dict[str, np.ndarray]] | None = None
 
     @classmethod
     def load(
@@ -33,7 +38,7 @@ class Clips:
             present = [video for video in ids if video in view]
             cropped = dict(zip(present, view.read(present), strict=True))
             others.append([cropped.get(video, clip) for video, clip in zip(ids, clips, strict=True)])
-        return cls(ids, [entry.label for entry in entries], clips, others)
+        return cls(ids, [entry.label for entry in entries], clips, others, streams=stream_widths(cache))
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -47,16 +52,26 @@ class Clips:
         return list(dict.fromkeys(self.labels))
 
     @cached_property
+    def sampler(self) -> Sampler:
+        return Sampler(self.labels, self.groups)
+
+    @property
     def classes(self) -> np.ndarray:
-        number = {name: number for number, name in enumerate(self.class_names)}
-        return np.array([number[label] for label in self.labels], np.int64)
+        return self.sampler.classes
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return self.sampler.sizes
 
     @cached_property
-    def sizes(self) -> np.ndarray:
-        return np.bincount(self.classes)
+    def name_vectors(self) -> dict[str, np.ndarray]:
+        """(classes, width) for each stream that has a text tower."""
+        return self.embed_classes(self.class_names) if self.embed_classes else {}
 
     def subset(self, videos: Sequence[int] | np.ndarray) -> "Clips":
-        return Clips(*([column[video] for video in videos] for column in (self.ids, self.labels, self.clips)))  # type: ignore[arg-type]
+        columns = {name: getattr(self, name) for name in ("ids", "labels", "clips", "groups")}
+        chosen: dict[str, Any] = {name: [rows[n] for n in videos] for name, rows in columns.items() if rows}
+        return replace(self, views=[], **chosen)
 
     def batch(
         self, videos: Sequence[int] | np.ndarray, device: str, rng: np.random.Generator | None = None
@@ -80,3 +95,9 @@ class Clips:
     def pooled(self, device: str) -> Tensor:
         """One unit vector a video."""
         return torch.cat([unit(mean_pool(*batch)) for batch in self.batches(device)])
+
+
+def stream_widths(cache: FeatureCache) -> dict[str, int]:
+    streams = getattr(cache, "streams", None) or {cache.manifest.recipe.backbone.name: cache}
+    video = next(iter(cache), None)
+    return {name: stream[video].shape[1] for name, stream in streams.items()} if video else {}
