@@ -3,16 +3,16 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from features.cache import FeatureCache
 from features.manifest import Entry
-from models.pooling import mean_pool, unit
 from pipeline.evaluation.sampling import Sampler
+
+if TYPE_CHECKING:  # labelling reads Clips without loading torch
+    from torch import Tensor
 
 BATCH_FRAMES = 2560
 
@@ -75,8 +75,10 @@ class Clips:
 
     def batch(
         self, videos: Sequence[int] | np.ndarray, device: str, rng: np.random.Generator | None = None
-    ) -> tuple[Tensor, Tensor]:
+    ) -> "tuple[Tensor, Tensor]":
         """Padded frames and their mask. With `rng`, each video comes in one of its views."""
+        import torch
+
         sources = [self.clips, *self.views]
         picks = rng.integers(len(sources), size=len(videos)) if rng else np.zeros(len(videos), int)
         clips = [sources[pick][video] for pick, video in zip(picks, videos, strict=True)]
@@ -87,13 +89,17 @@ class Clips:
         mask = np.arange(lengths.max()) < lengths[:, None]
         return torch.from_numpy(padded).to(device).float(), torch.from_numpy(mask).to(device)
 
-    def batches(self, device: str) -> Iterator[tuple[Tensor, Tensor]]:
+    def batches(self, device: str) -> "Iterator[tuple[Tensor, Tensor]]":
         step = max(1, BATCH_FRAMES // max(map(len, self.clips)))
         for start in range(0, len(self), step):
             yield self.batch(range(start, min(start + step, len(self))), device)
 
-    def pooled(self, device: str) -> Tensor:
+    def pooled(self, device: str) -> "Tensor":
         """One unit vector a video."""
+        import torch
+
+        from models.pooling import mean_pool, unit
+
         return torch.cat([unit(mean_pool(*batch)) for batch in self.batches(device)])
 
 
