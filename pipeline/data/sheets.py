@@ -1,0 +1,188 @@
+"""Text files, CSVs and .xlsx workbooks, as people save them."""
+
+import csv
+import datetime
+import itertools
+import re
+import warnings
+import zipfile
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from features.errors import UserError
+
+SEPARATORS = ",;\t|"
+TITLE_ROWS = 10
+WORKBOOK_TYPES = (".xlsx", ".xlsm")
+OTHER_WORKBOOK_TYPES = (".xls", ".xlsb", ".ods", ".numbers")
+SECONDS = re.compile(
+    r"(?:(?:(\d+):)?(\d+):)?(\d+(?:[.,]\d*)?|[.,]\d+)\s*(?:s|secs?|seconds?)?", re.IGNORECASE
+)
+Cells = tuple[int, list[str]]  # a line's number, and its cells
+
+
+class NoHeaderError(UserError):
+    pass
+
+
+@dataclass(frozen=True)
+class Sheet:
+    path: Path
+    headings: list[str]  # as written
+    rows: Iterator[Cells]  # read as they are asked for; one cell for each heading
+    separator: str = ""  # "" in a workbook
+
+    def columns(self, *names: str) -> list[int]:
+        """Where these headings stand, in the order named, whatever their case and punctuation."""
+        headings = [plain(heading) for heading in self.headings]
+        present = [name for name in dict.fromkeys(map(plain, names)) if name in headings]
+        for name in present:
+            if headings.count(name) > 1:
+                raise UserError(f"{self.path} has two columns headed {name}. Rename one.")
+        return [headings.index(name) for name in present]
+
+    def column(self, *names: str) -> int | None:
+        """The one column that goes by any of these headings."""
+        places = self.columns(*names)
+        if len(places) > 1:
+            raise self.ambiguous(places, names[0])
+        return places[0] if places else None
+
+    def ambiguous(self, places: Iterable[int], meaning: str) -> UserError:
+        headings = " and ".join(self.headings[place] for place in sorted(places))
+        return UserError(
+            f"{self.path}: the columns {headings} could each give the {meaning}. "
+            "Keep the heading of the right one, and rename the rest (to notes, say)."
+        )
+
+
+def read_sheet(path: Path, *required: Sequence[str]) -> Sheet:
+    """The table whose header has each required column, under one of the headings given for it."""
+    if path.suffix.lower() in OTHER_WORKBOOK_TYPES:
+        raise UserError(f"{path} cannot be read in this format. Save it as .xlsx or CSV.")
+    wanted = [set(map(plain, names)) for names in required]
+
+    def is_header(cells: list[str]) -> bool:
+        return all(names & set(map(plain, cells)) for names in wanted)
+
+    if path.suffix.lower() in WORKBOOK_TYPES:
+        tables = {}
+        for title, rows in _worksheets(path).items():
+            if header := next(
+                (cells for _, cells in itertools.islice(rows, TITLE_ROWS) if is_header(cells)), None
+            ):
+                tables[title] = Sheet(path, header, _body(path, header, rows, ""))
+        if len(tables) > 1:
+            raise UserError(f"{path} has such a table in {' and '.join(tables)}. Keep one worksheet of them.")
+        if tables:
+            return tables.popitem()[1]
+    else:
+        for skip, line in enumerate(itertools.islice(read_lines(path), TITLE_ROWS)):
+            for separator in SEPARATORS:
+                if is_header(next(csv.reader([line[:10_000]], delimiter=separator), [])):
+                    rows = _csv_rows(path, skip, separator)
+                    header = next(rows)[1]
+                    return Sheet(path, header, _body(path, header, rows, separator), separator)
+    columns = "; ".join(" or ".join(names[:4]) for names in required)
+    raise NoHeaderError(f"{path} needs a header row with these columns: {columns}.")
+
+
+def read_lines(path: Path) -> Iterator[str]:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            for line in file:
+                if "\0" in line:
+                    raise UnicodeError
+                yield line
+    except UnicodeError:
+        raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8 (in Excel: CSV UTF-8).") from None
+    except OSError as error:
+        raise _unopened(path, error) from None
+
+
+def seconds(text: str) -> float | None:
+    """The value of 83.5, 83,5, 1:23.5 or 0:01:23.5; None for anything else."""
+    if not (match := SECONDS.fullmatch(text.strip())):
+        return None
+    hours, minutes, rest = int(match[1] or 0), int(match[2] or 0), float(match[3].replace(",", "."))
+    if (match[2] and rest >= 60) or (match[1] and minutes >= 60):
+        return None
+    return round(3600 * hours + 60 * minutes + rest, 6)
+
+
+def plain(heading: str) -> str:
+    return re.sub(r"[\W_]", "", heading.lower())
+
+
+def _body(path: Path, header: list[str], rows: Iterator[Cells], separator: str) -> Iterator[Cells]:
+    width = len(header)
+    for line, cells in rows:
+        if not any(cells) or cells == header or (cells[0].startswith("#") and not any(cells[1:])):
+            continue
+        if any(cells[width:]):
+            raise UserError(f"{path}, line {line}: more cells than headings. Quote cells with {separator!r}.")
+        yield line, cells[:width] + [""] * (width - len(cells))
+
+
+def _csv_rows(path: Path, skip: int, separator: str) -> Iterator[Cells]:
+    lines = itertools.islice(read_lines(path), skip, None)
+    rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    try:
+        for cells in rows:
+            yield skip + rows.line_num, [_unguarded(cell.strip()) for cell in cells]
+    except csv.Error as error:
+        raise UserError(f"{path}, line {skip + rows.line_num}: {error}. Check its quotes.") from None
+
+
+def _unguarded(text: str) -> str:
+    """Without the apostrophe that keeps a spreadsheet from running the text as a formula."""
+    return text[1:] if text.startswith(("'=", "'+", "'-", "'@")) else text
+
+
+def _worksheets(path: Path) -> dict[str, Iterator[Cells]]:
+    import openpyxl
+
+    tables = {}
+    try:
+        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):  # about styles that it drops
+            for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
+                if sheet.sheet_state != "visible":
+                    continue
+                sheet.reset_dimensions()  # some programs state a wrong size
+                rows = [(line, [_shown(cell) for cell in row]) for line, row in enumerate(sheet.rows, 1)]
+                rows = [(line, cells) for line, cells in rows if any(cells)]
+                width = max((len(cells) for _, cells in rows), default=0)
+                tables[sheet.title] = iter([(n, cells + [""] * (width - len(cells))) for n, cells in rows])
+    except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError):  # XML errors are SyntaxErrors
+        raise UserError(
+            f"{path} is not an .xlsx workbook, or has a password. Save it again as .xlsx or CSV."
+        ) from None
+    except OSError as error:
+        raise _unopened(path, error) from None
+    return tables
+
+
+def _shown(cell: Any) -> str:
+    """A cell as the spreadsheet shows it, but with all of its digits."""
+    value = cell.value
+    if isinstance(value, datetime.time):
+        value = datetime.datetime.combine(datetime.date.min, value) - datetime.datetime.min
+    if isinstance(value, datetime.timedelta):
+        minutes, rest = divmod(value.total_seconds(), 60)
+        clock = f"{minutes // 60:.0f}:{minutes % 60:02.0f}"
+        # A typed 1:30 is stored as an hour and a half, but shown, and saved to CSV, as it was typed.
+        if not rest and "s" not in cell.number_format.lower():
+            return clock
+        return f"{clock}:{rest:06.3f}".removesuffix(".000")
+    if isinstance(value, datetime.datetime):
+        return str(value).removesuffix(" 00:00:00")
+    if isinstance(value, int | float) and value == int(value) and not isinstance(value, bool):
+        return str(int(value)).zfill(len(cell.number_format) if set(cell.number_format) == {"0"} else 0)
+    return "" if value is None else _unguarded(str(value).strip())
+
+
+def _unopened(path: Path, error: OSError) -> UserError:
+    cause = "does not exist" if isinstance(error, FileNotFoundError) else f"cannot be read ({error.strerror})"
+    return UserError(f"{path} {cause}. Check the path.")
