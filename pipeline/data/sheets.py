@@ -30,9 +30,26 @@ class NoHeaderError(UserError):
 @dataclass(frozen=True)
 class Sheet:
     path: Path
-    headings: list[str]  # as written
-    rows: Iterator[Cells]  # read as they are asked for; one cell for each heading
-    separator: str = ""  # "" in a workbook
+    headings: list[str]
+    header_line: int
+    grid: Iterator[Cells]  # every row as written, titles and header too; read once, as it is asked for
+    separator: str = ""  # of a CSV
+    worksheet: str = ""  # of a workbook
+
+    @property
+    def rows(self) -> Iterator[Cells]:
+        """The rows below the header that hold data: trimmed, with one cell for each heading."""
+        width = len(self.headings)
+        for line, written in self.grid:
+            cells = [_trimmed(cell) for cell in written] + [""] * (width - len(written))
+            is_comment = cells[0].startswith("#") and not any(cells[1:])
+            if line <= self.header_line or not any(cells) or cells == self.headings or is_comment:
+                continue
+            if self.separator and any(cells[width:]):
+                raise UserError(
+                    f"{self.path}, line {line}: more cells than headings. Quote cells with {self.separator!r}."
+                )
+            yield line, cells[:width]
 
     def columns(self, *names: str) -> list[int]:
         """Where these headings stand, in the order named, whatever their case and punctuation."""
@@ -69,22 +86,21 @@ def read_sheet(path: Path, *required: Sequence[str]) -> Sheet:
 
     if path.suffix.lower() in WORKBOOK_TYPES:
         tables = {}
-        for title, rows in _worksheets(path).items():
-            if header := next(
-                (cells for _, cells in itertools.islice(rows, TITLE_ROWS) if is_header(cells)), None
-            ):
-                tables[title] = Sheet(path, header, _body(path, header, rows, ""))
+        for title, grid in _worksheets(path).items():
+            if headers := [(line, cells) for line, cells in grid[:TITLE_ROWS] if is_header(cells)]:
+                line, cells = headers[0]
+                tables[title] = Sheet(path, list(map(_trimmed, cells)), line, iter(grid), worksheet=title)
         if len(tables) > 1:
             raise UserError(f"{path} has such a table in {' and '.join(tables)}. Keep one worksheet of them.")
         if tables:
             return tables.popitem()[1]
     else:
-        for skip, line in enumerate(itertools.islice(read_lines(path), TITLE_ROWS)):
+        for line, text in enumerate(itertools.islice(read_lines(path), TITLE_ROWS), 1):
             for separator in SEPARATORS:
-                if is_header(next(csv.reader([line[:10_000]], delimiter=separator), [])):
-                    rows = _csv_rows(path, skip, separator)
-                    header = next(rows)[1]
-                    return Sheet(path, header, _body(path, header, rows, separator), separator)
+                if is_header(cells := _cells(text[:10_000], separator)):
+                    return Sheet(
+                        path, list(map(_trimmed, cells)), line, _grid(path, line, separator), separator
+                    )
     columns = "; ".join(" or ".join(names[:4]) for names in required)
     raise NoHeaderError(f"{path} needs a header row with these columns: {columns}.")
 
@@ -116,52 +132,47 @@ def plain(heading: str) -> str:
     return re.sub(r"[\W_]", "", heading.lower())
 
 
-def _body(path: Path, header: list[str], rows: Iterator[Cells], separator: str) -> Iterator[Cells]:
-    width = len(header)
-    for line, cells in rows:
-        if not any(cells) or cells == header or (cells[0].startswith("#") and not any(cells[1:])):
-            continue
-        if any(cells[width:]):
-            raise UserError(f"{path}, line {line}: more cells than headings. Quote cells with {separator!r}.")
-        yield line, cells[:width] + [""] * (width - len(cells))
+def _cells(text: str, separator: str) -> list[str]:
+    return next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
 
 
-def _csv_rows(path: Path, skip: int, separator: str) -> Iterator[Cells]:
-    lines = itertools.islice(read_lines(path), skip, None)
+def _grid(path: Path, header_line: int, separator: str) -> Iterator[Cells]:
+    lines = read_lines(path)
+    for line, title in enumerate(itertools.islice(lines, header_line - 1), 1):
+        yield line, _cells(title[:10_000], separator)  # alone, since a title may open a quote and leave it
     rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     try:
         for cells in rows:
-            yield skip + rows.line_num, [_unguarded(cell.strip()) for cell in cells]
+            yield header_line - 1 + rows.line_num, cells
     except csv.Error as error:
-        raise UserError(f"{path}, line {skip + rows.line_num}: {error}. Check its quotes.") from None
+        raise UserError(
+            f"{path}, line {header_line - 1 + rows.line_num}: {error}. Check its quotes."
+        ) from None
 
 
-def _unguarded(text: str) -> str:
-    """Without the apostrophe that keeps a spreadsheet from running the text as a formula."""
+def _trimmed(cell: str) -> str:
+    """Without outer spaces, or the apostrophe that keeps a spreadsheet from running text as a formula."""
+    text = cell.strip()
     return text[1:] if text.startswith(("'=", "'+", "'-", "'@")) else text
 
 
-def _worksheets(path: Path) -> dict[str, Iterator[Cells]]:
+def _worksheets(path: Path) -> dict[str, list[Cells]]:
     import openpyxl
 
-    tables = {}
+    grids = {}
     try:
         with path.open("rb") as file, warnings.catch_warnings(action="ignore"):  # about styles that it drops
             for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
-                if sheet.sheet_state != "visible":
-                    continue
-                sheet.reset_dimensions()  # some programs state a wrong size
-                rows = [(line, [_shown(cell) for cell in row]) for line, row in enumerate(sheet.rows, 1)]
-                rows = [(line, cells) for line, cells in rows if any(cells)]
-                width = max((len(cells) for _, cells in rows), default=0)
-                tables[sheet.title] = iter([(n, cells + [""] * (width - len(cells))) for n, cells in rows])
+                if sheet.sheet_state == "visible":
+                    sheet.reset_dimensions()  # some programs state a wrong size
+                    grids[sheet.title] = list(enumerate(([*map(_shown, row)] for row in sheet.rows), 1))
     except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError):  # XML errors are SyntaxErrors
         raise UserError(
             f"{path} is not an .xlsx workbook, or has a password. Save it again as .xlsx or CSV."
         ) from None
     except OSError as error:
         raise _unopened(path, error) from None
-    return tables
+    return grids
 
 
 def _shown(cell: Any) -> str:
@@ -180,7 +191,7 @@ def _shown(cell: Any) -> str:
         return str(value).removesuffix(" 00:00:00")
     if isinstance(value, int | float) and value == int(value) and not isinstance(value, bool):
         return str(int(value)).zfill(len(cell.number_format) if set(cell.number_format) == {"0"} else 0)
-    return "" if value is None else _unguarded(str(value).strip())
+    return "" if value is None else str(value)
 
 
 def _unopened(path: Path, error: OSError) -> UserError:
