@@ -4,6 +4,7 @@ From a random start this model stays near chance. So its slots start as the supp
 and each controller starts as a small correction to plain content addressing.
 """
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
@@ -11,13 +12,28 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from models.controller import Controller, glorot
-from models.fitted import GradientMethod, Pairs, Support, imprint
+from models.fitted import GradientMethod, GradientSettings, Pairs, Support, imprint
 from models.pooling import unit
 from models.products import linear, reused
-from models.settings import AbstractionSettings
+from models.registry import register
+from models.settings import searched, setting
 
 QUIET = 0.01  # gain of a controller's output at the start
 PREDICTION_BATCH = 512
+
+
+@dataclass(frozen=True)
+class AbstractionSettings(GradientSettings):
+    hidden: int = setting(1024, "Width of every LSTM, as in the paper.", ge=1, le=8192)
+    slots: int = setting(500, "Of the abstraction memory (N2), as in the paper.", ge=1, le=65_536)
+    slot_width: int = setting(512, "Of its keys and values, as in the paper.", ge=1, le=8192)
+    reads: int = setting(5, "Controller steps (T), as in the paper.", ge=1, le=100)
+    dropout: float = setting(0.5, "On LSTM inputs and outputs, as in the paper.", ge=0, lt=1)
+    persistence: float = setting(0.05, "Share of each step's writes that the stored slots keep.", ge=0, le=1)
+    class_share: float = searched(
+        (0.6, 0.3, 0.9), "How far slots start from an example toward its class's mean."
+    )
+    sharpness: float = searched((20, 10, 40), "Scale of cosines in addressing the abstraction memory.")
 
 
 class Readout(NamedTuple):  # Eq. 19
@@ -79,8 +95,23 @@ class Writer(nn.Module):
         return Pairs(keys, values)
 
 
+@register("abstraction-memory", "Abstraction memory", AbstractionSettings, kind="fitted", external="given")
+@register(
+    "abstraction-no-external",
+    "Abstraction, no external memory",
+    AbstractionSettings,
+    kind="fitted",
+    like="abstraction-memory",
+)
+@register(
+    "abstraction-shuffled",
+    "Abstraction, shuffled labels",
+    AbstractionSettings,
+    kind="fitted",
+    external="shuffled",
+    like="abstraction-memory",
+)
 class AbstractionMemory(GradientMethod):
-    Settings = AbstractionSettings
     has_shortcut = False
     centre: Tensor
     basis: Tensor
@@ -155,6 +186,14 @@ class AbstractionMemory(GradientMethod):
         return torch.cat([state, self.settings.hidden**0.5 * (features - self.centre)], -1)
 
 
+@register(
+    "abstraction-shortcut",
+    "Abstraction, with shortcut",
+    AbstractionSettings,
+    kind="fitted",
+    external="given",
+    like="abstraction-memory",
+)
 class AbstractionMemoryWithShortcut(AbstractionMemory):
     """The classifier also sees the raw feature, as in the authors' code but not in their paper."""
 

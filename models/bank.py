@@ -34,6 +34,7 @@ class Bank:
 
     def __init__(self, embedded: Embedded, n_episodes: int = 0, classes: Tensor | None = None) -> None:
         self.fields = embedded if isinstance(embedded, dict) else {VECTOR: embedded}
+        self.names: dict[str, Tensor] = {}  # (classes, width), for each stream that can embed text
         self._n_episodes, self._classes = n_episodes, classes
         self._tables: dict[object, Tensor] = {}
 

@@ -1,98 +1,23 @@
-"""The Compound Memory Network (Zhu and Yang 2018, section 4). Its memory is in compound_memory.py."""
+"""The Compound Memory Network (Zhu and Yang 2018, section 4). Read compound_memory.py for its memory."""
+
+from dataclasses import dataclass
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
-from models.bank import Bank, dot
-from models.compound_memory import EMPTY, Arrival, CompoundMemory
-from models.episodic import Episodes, EpisodicMethod
-from models.pooling import unit
-from models.products import linear
-from models.settings import CmnSettings, MemorySettings
+from models.memory_network import MemoryNetwork, MemorySettings
+from models.registry import register
+from models.settings import setting
 
 
-class MemoryNetwork(EpisodicMethod):
-    """Everything but the descriptors, which a subclass supplies."""
-
-    evictions: Tensor
-
-    def __init__(self, dim: int, settings: MemorySettings, n_descriptors: int) -> None:
-        super().__init__(dim, settings)
-        # The FC layer of Eq. 4, one block a descriptor. From identities it starts close to mean pooling.
-        self.blocks = nn.ParameterList(torch.eye(dim) for _ in range(n_descriptors))
-        self.bias = nn.Parameter(torch.zeros(dim))
-        self.register_buffer("evictions", torch.tensor(0))  # over all of training
-
-    def describe(self, frames: Tensor, mask: Tensor) -> Tensor:
-        """Q, as (videos, descriptors, dim)."""
-        raise NotImplementedError
-
-    def embed(self, frames: Tensor, mask: Tensor) -> dict[str, Tensor]:
-        descriptors = self.describe(frames, mask)
-        parts = [linear(descriptors[:, j], block) for j, block in enumerate(self.blocks)]
-        norms = descriptors.norm(dim=-1, keepdim=True).clamp_min(1e-12)
-        key = unit(sum((part / norms[:, j] for j, part in enumerate(parts)), self.bias))  # Eq. 4
-        return {"key": key, "raw": descriptors, "parts": torch.stack([*parts, self.bias.expand_as(key)], 1)}
-
-    def remember(self, bank: Bank, support: Tensor, labels: Tensor) -> tuple[CompoundMemory, Tensor]:
-        """Write each row of `support` into a cleared memory. Also gives which writes were blends."""
-        to_supports = bank.compare(support, support, left="key", right="parts")
-        # In evaluation the noise of Eq. 7 is the same on every call, so that scores are repeatable.
-        seed = int(torch.randint(2**31, ())) if self.training else 0
-        generator = torch.Generator().manual_seed(seed)
-        memory = CompoundMemory(to_supports[:, 0], self.settings.slots, self.settings.age_noise, generator)
-        arrivals = {}
-        for label in labels.unique().tolist():
-            times = (labels == label).nonzero()[:, 0]
-            videos = support[:, times]
-            raw = bank.compare_classmates(videos, videos, _part_by_part, "raw")
-            products = bank.compare_classmates(videos, videos, field="parts")
-            for rank, time in enumerate(times.tolist()):
-                seen = slice(rank + 1)
-                arrivals[time] = Arrival(
-                    label,
-                    to_supports[:, time, :time],
-                    times[seen],
-                    raw[:, rank, seen],
-                    products[:, rank, seen],
-                )
-        return memory, torch.stack([memory.write(arrivals[time]) for time in sorted(arrivals)], 1)
-
-    def score(self, bank: Bank, episodes: Episodes) -> Tensor:
-        """Each label's most similar slot; the best of them is V[n1]."""
-        memory, _ = self.remember(bank, episodes.support, episodes.support_labels)
-        similarities = memory.read(bank.compare(episodes.query, episodes.support, left="key", right="parts"))
-        labels = memory.values.clamp_min(0)[:, None].expand_as(similarities)
-        scores = similarities.new_full((*episodes.query.shape, episodes.n_way), -2.0)  # below any cosine
-        return scores.scatter_reduce(2, labels, similarities, "amax")
-
-    def loss(self, frames: Tensor, mask: Tensor, episodes: Episodes, answers: Tensor) -> Tensor:
-        """All episodes of the batch share one memory, whose keys carry no gradient."""
-        offsets = episodes.n_way * torch.arange(len(episodes), device=frames.device)[:, None]  # Eq. 10
-        support, query = episodes.support.T.flatten(), episodes.query.flatten()  # episodes take turns
-        with torch.no_grad():
-            stored = Bank(self.embed(frames[support], mask[support]))
-            order = torch.arange(len(support), device=frames.device)[None]
-            memory, _ = self.remember(stored, order, (episodes.support_labels + offsets).T.flatten())
-            self.evictions += memory.evictions.sum()
-        keys = self.embed(frames[query], mask[query])["key"]
-        similarities = memory.read(dot(keys[None], stored.fields["parts"][None]))[0]
-
-        is_right = memory.values == (answers + offsets).view(-1, 1)
-        is_wrong = ~is_right & (memory.values != EMPTY)
-        if self.settings.negatives == "episode":
-            # Another episode's slot is often the query's own class under another id.
-            is_wrong &= memory.values // episodes.n_way == (answers + offsets).view(-1, 1) // episodes.n_way
-        positive = similarities.masked_fill(~is_right, -1).amax(1)
-        negative = similarities.masked_fill(~is_wrong, -1).amax(1)
-        losses = F.relu(self.settings.margin - positive + negative)  # Eq. 9
-        return (losses * (is_right.any(1) & is_wrong.any(1))).mean()  # an evicted label has no loss
+@dataclass(frozen=True)
+class CmnSettings(MemorySettings):
+    descriptors: int = setting(5, "Multi-saliency descriptors, and so constituent keys a slot.", ge=1, le=64)
 
 
+@register("cmn", "CMN", CmnSettings)
+@register("cmn-untrained", "CMN, untrained", CmnSettings, like="cmn", fixed={"steps": 0})
 class CompoundMemoryNetwork(MemoryNetwork):
-    Settings = CmnSettings
-
     def __init__(self, dim: int, settings: CmnSettings) -> None:
         super().__init__(dim, settings, settings.descriptors)
         # H. Random, since equal components would stay equal for ever.
@@ -105,8 +30,3 @@ class CompoundMemoryNetwork(MemoryNetwork):
     def describe(self, frames: Tensor, mask: Tensor) -> Tensor:
         attention = self.attention(frames, mask)
         return attention.mT @ frames - attention.sum(1)[..., None] * self.components  # q of Eq. 2
-
-
-def _part_by_part(left: Tensor, right: Tensor) -> Tensor:
-    # The bias counts as a descriptor that is the same unit vector in every video.
-    return F.pad(torch.einsum("eajd,ebjd->eabj", left, right), (0, 1), value=1.0)

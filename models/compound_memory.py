@@ -1,104 +1,69 @@
-"""The memory of the Compound Memory Network (Zhu and Yang 2018, Eq. 3 and 5 to 8), for many episodes at once.
+"""The memory of the Compound Memory Network as printed (Zhu and Yang 2018, sections 4.2 and 4.3).
 
-No key is ever built. The FC layer of Eq. 4 is linear, so the abstract key of a slot is
-
-    A[slot] = Σ over the slot's videos v and parts j of  weight[j] × P[v, j]
-
-where P[v, j] is descriptor j of video v through its block of the FC layer, and one more part
-holds the bias. The weights follow from inner products between videos of one class, and a read
-needs only z · P. tests/models/test_cmn.py holds this against the equations as printed.
+It takes one video at a time, as its descriptors Q from cmn.py. The tables are made by
+batched_memory.py, which the tests hold to this file's slots, keys, ages, losses and gradients.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
 EMPTY = -1
-TINY = 1e-24
-
-
-@dataclass(frozen=True)
-class Arrival:
-    """One video on its way into each memory of the batch."""
-
-    label: int
-    to_earlier: Tensor  # (batch, earlier videos, parts): z · P
-    classmates: Tensor  # (classmates,): when the videos with this label arrived, this one last
-    raw_products: Tensor  # (batch, classmates, parts): q · q, part by part
-    products: Tensor  # (batch, classmates, parts, parts): P · P
 
 
 class CompoundMemory:
-    def __init__(self, like: Tensor, slots: int, age_noise: float, generator: torch.Generator) -> None:
-        """`like` is (batch, videos to come, parts)."""
-        batch, n_videos, parts = like.shape
-        self.size = min(slots, n_videos)  # further slots would stay empty
-        self._age_noise, self._generator = age_noise, generator
-        self._rows = torch.arange(batch, device=like.device)
-        self.n_written = 0
-        self.values = like.new_full((batch, self.size), EMPTY, dtype=torch.long)  # V
-        self._written_at = torch.zeros_like(self.values)
-        self._n_inserted = torch.zeros_like(self._rows)
-        # Which slot holds each video; `size` stands for none.
-        self.slot_of = like.new_full((batch, n_videos), self.size, dtype=torch.long)
-        self.weights = like.new_zeros(batch, n_videos, parts)
-        self._squared_norms = like.new_zeros(batch, self.size, parts)  # ‖C[slot][j]‖²
-        self._products = like.new_zeros(batch, self.size, parts, parts)
+    def __init__(
+        self, slots: int, weight: Tensor, bias: Tensor, n_descriptors: int, noise: Callable[[], Tensor]
+    ) -> None:
+        """`weight` and `bias` are the FC layer's, and `noise` draws r of Eq. 7 for every slot."""
+        self.weight, self.bias, self.noise = weight, bias, noise
+        # Eq. 3, cleared
+        self.C = torch.zeros(slots, n_descriptors, weight.shape[1] // n_descriptors)  # constituent keys
+        self.A = torch.zeros(slots, len(bias))  # abstract keys
+        self.V = torch.full((slots,), EMPTY)  # labels
+        self.U = torch.zeros(slots, dtype=torch.long)  # ages
 
-    @property
-    def ages(self) -> Tensor:  # U
-        return self.n_written - 1 - self._written_at
+    def normalize(self, keys: Tensor) -> Tensor:
+        """Eq. 4: (descriptors, dim) to one unit vector."""
+        constituents = keys / keys.norm(dim=1, keepdim=True)  # c'
+        compressed = self.weight @ constituents.flatten() + self.bias  # d'
+        return compressed / compressed.norm()
 
-    @property
-    def evictions(self) -> Tensor:
-        return (self._n_inserted - self.size).clamp_min(0)
+    def nearest(self, z: Tensor) -> list[int]:
+        """Eq. 5: n1, n2, … over the slots in use."""
+        return [slot for slot in (self.A @ z).argsort(descending=True).tolist() if self.V[slot] != EMPTY]
 
-    def read(self, to_videos: Tensor) -> Tensor:
-        """Eq. 5: z · P as (batch, queries, videos, parts) to z · A as (batch, queries, slots)."""
-        batch, n_queries, n_videos, _ = to_videos.shape
-        shares = (to_videos * self.weights[:, None, :n_videos]).sum(-1)
-        owners = self.slot_of[:, None, :n_videos].expand_as(shares)
-        similarities = shares.new_zeros(batch, n_queries, self.size + 1).scatter_add(2, owners, shares)
-        return similarities[..., :-1].masked_fill(self.values[:, None] == EMPTY, -torch.inf)
+    def predict(self, q: Tensor) -> int:
+        return int(self.V[self.nearest(self.normalize(q))[0]])
 
-    def write(self, video: Arrival) -> Tensor:
-        """Blend the video into its nearest slot if that has its label, or else insert it. True if blended."""
-        rows, now = self._rows, self.n_written
-        nearest = self.read(video.to_earlier[:, None])[:, 0].max(1).indices  # n1
-        blends = self.values[rows, nearest] == video.label
-        slot = torch.where(blends, nearest, self._free_slot())  # Eq. 6, or Eq. 7 and 8
-        if now >= self.size:
-            self.slot_of.masked_fill_((self.slot_of == slot[:, None]) & ~blends[:, None], self.size)
-        self._n_inserted += ~blends
-        self.values[rows, slot], self._written_at[rows, slot], self.slot_of[:, now] = video.label, now, slot
-        self._renormalize(video, slot, blends)
-        self.n_written += 1
-        return blends
+    @torch.no_grad()
+    def write(self, q: Tensor, y: int) -> int:
+        """Store a labelled video, and give its slot."""
+        nearest, r = self.nearest(self.normalize(q)), self.noise()
+        if nearest and self.V[nearest[0]] == y:
+            n = nearest[0]
+            self.C[n] = q + self.C[n]  # Eq. 6
+        else:
+            empty = (self.V == EMPTY).nonzero()
+            n = int(empty[0] if len(empty) else (self.U + r).argmax())  # Eq. 7
+            self.C[n], self.V[n] = q, y  # Eq. 8
+        self.A[n] = self.normalize(self.C[n])
+        self.U += 1
+        self.U[n] = 0
+        return n
 
-    def _free_slot(self) -> Tensor:
-        if self.n_written < self.size:
-            return self._n_inserted
-        noise = torch.rand(self.values.shape, generator=self._generator).to(self.values.device)
-        oldest = (self.ages + self._age_noise * noise).argmax(1)  # Eq. 7
-        return torch.where(self._n_inserted < self.size, self._n_inserted, oldest)
+    def ranking_loss(self, q: Tensor, y: int, margin: float, rivals: range) -> Tensor:
+        """Eq. 9, with its wrong slot from the labels in `rivals`. Zero if either slot has been evicted."""
+        z = self.normalize(q)
+        nearest = self.nearest(z)
+        positives = [slot for slot in nearest if self.V[slot] == y]
+        negatives = [slot for slot in nearest if self.V[slot] != y and int(self.V[slot]) in rivals]
+        if not (positives and negatives):
+            return torch.zeros(())
+        return torch.relu(margin - z @ self.A[positives[0]] + z @ self.A[negatives[0]])
 
-    def _renormalize(self, video: Arrival, slot: Tensor, blends: Tensor) -> None:
-        """Eq. 4 for the slot just written, using ‖C + q‖² = ‖C‖² + 2 C·q + ‖q‖²."""
-        rows = self._rows
-        members = self.slot_of[:, video.classmates] == slot[:, None]
-        counts = 2.0 * members[:, None]
-        counts[..., -1] = 1
-        squared_norms = (
-            self._squared_norms[rows, slot] * blends[:, None] + (counts @ video.raw_products)[:, 0]
-        )
-        # Only the symmetric half of these products counts below, so doubling stands for both orders.
-        added = (counts @ video.products.flatten(2)).view(len(rows), *self._products.shape[2:])
-        products = self._products[rows, slot] * blends[:, None, None] + added
-        self._squared_norms[rows, slot], self._products[rows, slot] = squared_norms, products
 
-        weights = squared_norms.clamp_min(TINY).rsqrt()  # c' = c / ‖c‖
-        key_norm = (weights[:, :, None] * products * weights[:, None]).sum((1, 2)).clamp_min(TINY).sqrt()
-        weights = weights / key_norm[:, None]  # d = d' / ‖d'‖
-        kept = self.weights[:, video.classmates]
-        self.weights[:, video.classmates] = torch.where(members[..., None], weights[:, None], kept)
+def global_label(label: int, episode: int, n_way: int) -> int:
+    """Eq. 10: the episodes of a training batch share one memory."""
+    return label + episode * n_way

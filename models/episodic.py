@@ -1,7 +1,7 @@
 """The interface of a method that embeds each video once, then scores batches of episodes."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import torch
@@ -19,15 +19,17 @@ class Episodes:
     support: Tensor  # (episodes, supports)
     support_labels: Tensor  # (supports,), the same in every episode; which class a label means varies
     query: Tensor  # (episodes, queries)
+    classes: Tensor | None = None  # (episodes, way): the row of `Bank.names` that each label means
 
     def __len__(self) -> int:
         return len(self.support)
 
     def __getitem__(self, rows: slice) -> "Episodes":
-        return replace(self, support=self.support[rows], query=self.query[rows])
+        classes = None if self.classes is None else self.classes[rows]
+        return Episodes(self.support[rows], self.support_labels, self.query[rows], classes)
 
     def to(self, device: torch.device | str) -> "Episodes":
-        return Episodes(self.support.to(device), self.support_labels.to(device), self.query.to(device))
+        return Episodes(**{name: value.to(device) for name, value in vars(self).items() if value is not None})
 
     @property
     def n_way(self) -> int:
@@ -51,12 +53,17 @@ class EpisodicMethod(nn.Module):
     """Implement `embed` and `score`. A method whose Settings extend `Training` is trained first."""
 
     Settings: ClassVar[type] = NoSettings
+    # Whether a query's scores may depend on the other queries of its episode.
+    transductive: ClassVar[bool] = False
+    # Whether `Bank.names` is filled.
+    uses_names: bool = False
     # Episodes × supports × queries that `score` is given at once.
     pairs_per_batch: ClassVar[int] = 100_000
 
     def __init__(self, dim: int, settings: Any) -> None:
         super().__init__()
         self.dim, self.settings = dim, settings
+        self.streams = {"": dim}  # the width of each backbone's features, in the order they are joined
 
     def observe(self, batches: Iterable[tuple[Tensor, Tensor]]) -> None:
         """Take statistics from unlabelled (frames, mask) batches of the training videos."""

@@ -1,5 +1,7 @@
 """Exemplar-SVMs (Malisiewicz, Gupta and Efros 2011): one SVM for each example, against the other classes."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -7,12 +9,20 @@ from sklearn.svm import SVC
 from torch import Tensor
 
 from models.fitted import FittedMethod, Support
-from models.settings import SvmSettings
+from models.registry import register
+from models.settings import searched, setting
 
 
+@dataclass(frozen=True)
+class SvmSettings:
+    c: float = setting(0.1, "Inverse strength of the L2 penalty, as in the paper.", gt=0)
+    length: float = searched(
+        (10, 3, 30), "Of each feature vector, which the paper leaves open and C depends on."
+    )
+
+
+@register("exemplar-svm", "Exemplar-SVM", SvmSettings, kind="fitted")
 class ExemplarSvm(FittedMethod):
-    Settings = SvmSettings
-
     def fit(self, support: Support, generator: torch.Generator) -> None:
         features, labels = self.settings.length * support.features, support.labels.cpu().numpy()
         products = (features @ features.T).double().cpu().numpy()

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from models.settings import NoSettings
+from models.settings import NoSettings, setting
 
 
 class Pairs(NamedTuple):
@@ -56,8 +56,22 @@ class FittedMethod(nn.Module):
         raise NotImplementedError
 
 
+@dataclass(frozen=True)
+class GradientSettings:
+    steps: int = setting(80, "Most training steps on a support set; validation picks how many.", ge=0)
+    validate_every: int = setting(10, "Steps between validations.", ge=1)
+    learning_rate: float = setting(1e-4, "Of Adam, as in the paper.", gt=0)
+    weight_decay: float = setting(1e-4, "As in the paper.", ge=0)
+    clip_norm: float = setting(10.0, "Of the global gradient, as in the paper.", gt=0)
+    batch_size: int = setting(32, "Support examples a step.", ge=1, le=4096)
+    external_slots: int = setting(1000, "External pairs sampled for each step (N1).", ge=1, le=100_000)
+    external_sharpness: float = setting(20.0, "Scale of cosines in reading the external memory.", gt=0)
+
+
 class GradientMethod(FittedMethod):
     """Trained by cross-entropy with the optimiser of Xu, Zhu and Yang 2017, section 4.2."""
+
+    Settings: ClassVar[type] = GradientSettings
 
     def start(self, support: Support, generator: torch.Generator) -> None:
         """Build the layers for this support set."""

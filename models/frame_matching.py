@@ -5,6 +5,7 @@ from torch import Tensor
 from models.bank import Bank, dot
 from models.episodic import Episodes, EpisodicMethod
 from models.pooling import resample, unit
+from models.registry import register
 
 FRAMES = 10
 
@@ -14,6 +15,7 @@ def chamfer(left: Tensor, right: Tensor) -> Tensor:
     return cosines.amax(-1).mean(-1) + cosines.amax(-2).mean(-1)
 
 
+@register("frame-matching", "Frame matching")
 class FrameMatching(EpisodicMethod):
     def embed(self, frames: Tensor, mask: Tensor) -> Tensor:
         return unit(resample(frames, mask, FRAMES))

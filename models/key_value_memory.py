@@ -1,16 +1,27 @@
 """KV-MemNN (Miller et al. 2016) as Xu, Zhu and Yang 2017 use it: it needs the external memory to predict."""
 
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor, nn
 
-from models.fitted import GradientMethod, Pairs, Support, imprint
+from models.fitted import GradientMethod, GradientSettings, Pairs, Support, imprint
 from models.products import linear
-from models.settings import KeyValueSettings
+from models.registry import register
+from models.settings import setting
 
 
+@dataclass(frozen=True)
+class KeyValueSettings(GradientSettings):
+    steps: int = setting(300, "Most training steps on a support set; validation picks how many.", ge=0)
+    validate_every: int = setting(25, "Steps between validations.", ge=1)
+    learning_rate: float = setting(1e-3, "Of Adam.", gt=0)
+    hops: int = setting(2, "Reads of the external memory.", ge=1, le=20)
+    memory_samples: int = setting(20, "External memories that each query is scored with.", ge=1, le=1000)
+
+
+@register("kv-memnn", "KV-MemNN", KeyValueSettings, kind="fitted", external="given")
 class KeyValueMemory(GradientMethod):
-    Settings = KeyValueSettings
-
     def start(self, support: Support, generator: torch.Generator) -> None:
         if support.external is None:
             raise ValueError("KV-MemNN cannot work without an external memory.")

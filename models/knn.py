@@ -4,8 +4,10 @@ import torch
 from torch import Tensor
 
 from models.fitted import FittedMethod, Support
+from models.registry import register
 
 
+@register("knn-l2", "k-NN (L2)", kind="fitted")
 class NearestL2(FittedMethod):
     norm = 2
 
@@ -18,5 +20,6 @@ class NearestL2(FittedMethod):
         return scores.scatter_reduce(1, self.support.labels.expand_as(closeness), closeness, "amax")
 
 
+@register("knn-l1", "k-NN (L1)", kind="fitted")
 class NearestL1(NearestL2):
     norm = 1

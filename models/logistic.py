@@ -3,6 +3,8 @@
 On a fine-tuned backbone it is also the new last layer of "RGB w/o mem" and "Flow w/o mem".
 """
 
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor
 
@@ -10,11 +12,20 @@ from models.bank import Bank
 from models.episodic import Episodes, EpisodicMethod
 from models.kernels import centred_products
 from models.pooling import mean_pool, unit
-from models.settings import LogisticSettings
+from models.registry import register
+from models.settings import searched, setting
 
 
+@dataclass(frozen=True)
+class LogisticSettings:
+    c: float = searched((10, 0.1, 1, 100), "Inverse strength of the L2 penalty.")
+    iterations: int = setting(100, "Accelerated gradient steps.", ge=1, le=100_000)
+
+
+@register("logistic-regression", "Logistic regression", LogisticSettings)
+@register("rgb-no-memory", "RGB w/o mem", LogisticSettings, features="rgb")
+@register("flow-no-memory", "Flow w/o mem", LogisticSettings, features="flow")
 class LogisticRegression(EpisodicMethod):
-    Settings = LogisticSettings
     pairs_per_batch = 25_000
 
     def embed(self, frames: Tensor, mask: Tensor) -> Tensor:

@@ -4,18 +4,25 @@ The LSTM's last state is added to the mean frame, through a map that starts at z
 random LSTM would throw away what the backbone knows, and be a weaker baseline.
 """
 
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor, nn
 
-from models.cmn import MemoryNetwork
+from models.memory_network import MemoryNetwork, MemorySettings
 from models.pooling import mean_pool
 from models.products import Linear
-from models.settings import LstmEmbeddingSettings
+from models.registry import register
+from models.settings import setting
 
 
+@dataclass(frozen=True)
+class LstmEmbeddingSettings(MemorySettings):
+    hidden: int = setting(256, "LSTM width.", ge=1, le=8192)
+
+
+@register("lstm-emb", "LSTM-emb", LstmEmbeddingSettings)
 class LstmEmbedding(MemoryNetwork):
-    Settings = LstmEmbeddingSettings
-
     def __init__(self, dim: int, settings: LstmEmbeddingSettings) -> None:
         super().__init__(dim, settings, n_descriptors=1)
         self.lstm = nn.LSTM(dim, settings.hidden, batch_first=True)

@@ -5,6 +5,7 @@ support vectors, so each episode keeps a few coefficients rather than its own co
 """
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
@@ -12,11 +13,21 @@ from torch import Tensor, nn
 from models.bank import VECTOR, Bank
 from models.episodic import Episodes, EpisodicMethod
 from models.pooling import mean_of, mean_pool, unit
-from models.settings import MamlSettings
+from models.registry import register
+from models.settings import Training, searched, setting
 
 
+@dataclass(frozen=True)
+class MamlSettings(Training):
+    learning_rate: float = setting(1e-3, "Of Adam, as in the MAML paper.", gt=0)
+    hidden: int = setting(64, "Width of the hidden layer.", ge=1, le=8192)
+    inner_steps: int = setting(5, "Gradient steps on an episode's supports in training.", ge=1, le=100)
+    test_inner_steps: int = setting(10, "The same in evaluation.", ge=1, le=1000)
+    inner_rate: float = searched((3, 0.3, 1, 10, 30), "Size of those steps.")
+
+
+@register("maml", "MAML", MamlSettings)
 class Maml(EpisodicMethod):
-    Settings = MamlSettings
     pairs_per_batch = 10_000
     centre: Tensor
 

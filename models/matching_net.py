@@ -5,6 +5,7 @@ back. So training starts from cosine attention rather than from noise.
 """
 
 import math
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
@@ -13,11 +14,19 @@ from models.bank import VECTOR, Bank
 from models.episodic import Episodes, EpisodicMethod
 from models.pooling import mean_pool, unit
 from models.products import Linear
-from models.settings import MatchingNetSettings
+from models.registry import register
+from models.settings import Training, searched, setting
 
 
+@dataclass(frozen=True)
+class MatchingNetSettings(Training):
+    hidden: int = setting(128, "Width of the context LSTMs.", ge=1, le=8192)
+    reads: int = setting(3, "Attention steps of the query's LSTM.", ge=1, le=100)
+    sharpness: float = searched((20, 5, 10, 40, 80), "Starting scale of cosines before the softmax.")
+
+
+@register("matching-net", "MatchingNet", MatchingNetSettings)
 class MatchingNet(EpisodicMethod):
-    Settings = MatchingNetSettings
     pairs_per_batch = 2_000
 
     def __init__(self, dim: int, settings: MatchingNetSettings) -> None:

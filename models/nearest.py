@@ -5,8 +5,11 @@ from torch import Tensor
 from models.bank import Bank
 from models.episodic import Episodes, EpisodicMethod
 from models.pooling import mean_pool, unit
+from models.registry import register
 
 
+@register("nearest-pretrain", "Nearest-pretrain")
+@register("nearest-finetune", "Nearest-finetune", features="rgb")
 class Nearest(EpisodicMethod):
     pairs_per_batch = 1_000_000
 

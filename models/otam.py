@@ -1,16 +1,24 @@
 """OTAM (Cao et al. 2020), on frozen features: the cost of the best order-keeping alignment of two videos."""
 
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor
 
 from models.bank import Bank, dot
 from models.episodic import Episodes
 from models.frame_matching import FrameMatching
-from models.settings import OtamSettings
+from models.registry import register
+from models.settings import searched
 
 
+@dataclass(frozen=True)
+class OtamSettings:
+    smoothing: float = searched((0.1, 0.01, 0.03, 0.3), "Of the soft minimum over alignments.")
+
+
+@register("otam", "OTAM", OtamSettings)
 class Otam(FrameMatching):
-    Settings = OtamSettings
     pairs_per_batch = 20_000
 
     def score(self, bank: Bank, episodes: Episodes) -> Tensor:

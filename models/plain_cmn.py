@@ -2,14 +2,13 @@
 
 from torch import Tensor
 
-from models.cmn import MemoryNetwork
+from models.memory_network import MemoryNetwork, MemorySettings
 from models.pooling import mean_pool, unit
-from models.settings import MemorySettings
+from models.registry import register
 
 
+@register("plain-cmn", "Plain CMN", MemorySettings)
 class PlainCmn(MemoryNetwork):
-    Settings = MemorySettings
-
     def __init__(self, dim: int, settings: MemorySettings) -> None:
         super().__init__(dim, settings, n_descriptors=1)
 

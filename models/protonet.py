@@ -6,8 +6,10 @@ from torch import Tensor
 from models.bank import Bank
 from models.episodic import Episodes, EpisodicMethod
 from models.pooling import mean_pool
+from models.registry import register
 
 
+@register("protonet", "ProtoNet")
 class ProtoNet(EpisodicMethod):
     pairs_per_batch = 1_000_000
 

@@ -1,53 +1,52 @@
-"""Every method by name. Classes are named as text, so that reading this loads no torch."""
+"""How a built-in method names itself. This file loads no torch.
 
+A run is planned from each model file's syntax tree, of which only the `register` calls and the classes
+named `…Settings` are run. So those may use literals, `models.settings` and one another, and nothing else.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
-from models import settings as s
+from models.settings import NoSettings
+
+Class = TypeVar("Class", bound=type)
 
 
 @dataclass(frozen=True)
-class Entry:
-    target: str  # "module:Class"
-    settings: type = s.NoSettings
+class Registration:
+    name: str  # as users type it
+    title: str  # as a paper's table shows it
+    settings: type = NoSettings
     kind: Literal["episodic", "fitted"] = "episodic"
     features: Literal["pretrained", "rgb", "flow"] = "pretrained"  # the last two are fine-tuned
     external: Literal["none", "given", "shuffled"] = "none"  # the labels of its external memory
+    transductive: bool = False  # it sees all of an episode's queries at once
     like: str = ""  # a control takes this model's settings
     fixed: dict[str, Any] = field(default_factory=dict)
+    target: str = ""  # "module:Class", or "/path/file.py:Class" for a user's
+    own_code: str = ""  # of a user's method: a digest of her files
+    shared_code: str = ""  # and one of those of ours that they import
+
+    @property
+    def file(self) -> str:
+        """The file of a user's method; "" for a built-in one."""
+        module = self.target.rpartition(":")[0]
+        return module if module.endswith(".py") else ""
 
 
-def _abstraction(class_name: str = "AbstractionMemory", **options: Any) -> Entry:
-    return Entry(f"abstraction_memory:{class_name}", s.AbstractionSettings, "fitted", **options)
+def register(name: str, title: str, settings: type = NoSettings, **options: Any) -> Callable[[Class], Class]:
+    """Makes the class a built-in method; the options are `Registration`'s. A class may have several names."""
+    registration = Registration(name, title, settings, **options)
+
+    def mark(method: Any) -> Any:
+        method.Settings, method.transductive = settings, registration.transductive
+        return method
+
+    return mark
 
 
-METHODS = {
-    "rgb-no-memory": Entry("logistic:LogisticRegression", s.LogisticSettings, features="rgb"),
-    "flow-no-memory": Entry("logistic:LogisticRegression", s.LogisticSettings, features="flow"),
-    "lstm-no-memory": Entry("episode_lstm:EpisodeLstm", s.EpisodeLstmSettings, features="rgb"),
-    "nearest-finetune": Entry("nearest:Nearest", features="rgb"),
-    "nearest-pretrain": Entry("nearest:Nearest"),
-    "matching-net": Entry("matching_net:MatchingNet", s.MatchingNetSettings),
-    "maml": Entry("maml:Maml", s.MamlSettings),
-    "plain-cmn": Entry("plain_cmn:PlainCmn", s.MemorySettings),
-    "lstm-emb": Entry("lstm_embedding:LstmEmbedding", s.LstmEmbeddingSettings),
-    "cmn": Entry("cmn:CompoundMemoryNetwork", s.CmnSettings),
-    "cmn-untrained": Entry("cmn:CompoundMemoryNetwork", s.CmnSettings, like="cmn", fixed={"steps": 0}),
-    "protonet": Entry("protonet:ProtoNet"),
-    "simpleshot": Entry("simpleshot:SimpleShot"),
-    "logistic-regression": Entry("logistic:LogisticRegression", s.LogisticSettings),
-    "otam": Entry("otam:Otam", s.OtamSettings),
-    "frame-matching": Entry("frame_matching:FrameMatching"),
-    "trx": Entry("trx:Trx", s.TrxSettings),
-    "best": Entry("best:Best", s.BestSettings),
-    "knn-l1": Entry("knn:NearestL1", kind="fitted"),
-    "knn-l2": Entry("knn:NearestL2", kind="fitted"),
-    "exemplar-svm": Entry("exemplar_svm:ExemplarSvm", s.SvmSettings, "fitted"),
-    "kv-memnn": Entry("key_value_memory:KeyValueMemory", s.KeyValueSettings, "fitted", external="given"),
-    "abstraction-memory": _abstraction(external="given"),
-    "abstraction-shortcut": _abstraction(
-        "AbstractionMemoryWithShortcut", external="given", like="abstraction-memory"
-    ),
-    "abstraction-no-external": _abstraction(like="abstraction-memory"),
-    "abstraction-shuffled": _abstraction(external="shuffled", like="abstraction-memory"),
-}
+def __getattr__(name: str) -> Any:
+    if name != "METHODS":
+        raise AttributeError(name)
+    return __import__("importlib").import_module("pipeline.evaluation.methods").built_in()

@@ -7,8 +7,10 @@ from torch import Tensor
 
 from models.pooling import mean_of, mean_pool, unit
 from models.protonet import ProtoNet
+from models.registry import register
 
 
+@register("simpleshot", "SimpleShot")
 class SimpleShot(ProtoNet):
     centre: Tensor
 

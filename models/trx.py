@@ -1,6 +1,7 @@
 """Temporal-Relational CrossTransformers (Perrett et al. 2021), on frozen features, with pairs and triples."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from itertools import combinations
 
 import torch
@@ -11,11 +12,21 @@ from models.bank import Bank
 from models.episodic import Episodes, EpisodicMethod
 from models.pooling import mean_of, mean_pool, resample, unit
 from models.products import Linear
-from models.settings import TrxSettings
+from models.registry import register
+from models.settings import Training, searched, setting
 
 FRAMES = 8
 ORDERS = (2, 3)
 POSITION_SCALE = 0.1
+
+
+@dataclass(frozen=True)
+class TrxSettings(Training):
+    batch_episodes: int = setting(2, "Episodes a step.", ge=1, le=1024)
+    validation_episodes: int = setting(300, "At each of 1 and 5 shots.", ge=1, le=100_000)
+    width: int = setting(512, "Of keys and values.", ge=1, le=8192)
+    sharpness: float = searched((1, 0.25, 0.5), "Scale of the attention logits; 1 is the TRX paper's.")
+    max_episodes: int = setting(2000, "Scored on only this many of the shared episodes: it is slow.", ge=2)
 
 
 class CrossTransformer(nn.Module):
@@ -51,8 +62,8 @@ class CrossTransformer(nn.Module):
         return (values - prototypes).square().sum(-1).mean(-1)
 
 
+@register("trx", "TRX", TrxSettings)
 class Trx(EpisodicMethod):
-    Settings = TrxSettings
     pairs_per_batch = 200
     centre: Tensor
     positions: Tensor

@@ -47,7 +47,7 @@ def spec_of(name, **settings):
 
 def untrained(name, dim=DIM, **settings):
     spec = spec_of(name, **settings)
-    return build(spec.entry.target, dim, spec.settings, 0, "cpu")
+    return build(spec.method.target, dim, spec.settings, 0, "cpu")
 
 
 def trainer(name, clip, folder, **settings):

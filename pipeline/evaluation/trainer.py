@@ -11,14 +11,15 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from features.errors import UserError
+from features.errors import DamagedError, UserError
 from models.episodic import Episodes, EpisodicMethod
 from models.settings import Training
 from pipeline.evaluation import checkpoints
 from pipeline.evaluation.clips import Clips
 from pipeline.evaluation.evaluator import embed_clips, is_correct
-from pipeline.evaluation.sampling import draw, shortfall
+from pipeline.evaluation.sampling import BATCH_QUERIES
 from pipeline.evaluation.specs import ModelSpec
+from pipeline.runtime.workspace import log
 
 VALIDATION_WAY, VALIDATION_SHOT, VALIDATION_EPISODES = 5, 5, 2000
 
@@ -28,33 +29,37 @@ def candidates(spec: ModelSpec) -> Iterator[Any]:
         yield replace(spec.settings, **dict(zip(spec.search, values, strict=True)))
 
 
-def largest_shot(part: Clips, way: int, wanted: int, queries: int = 1) -> int:
-    """The most supports a class, up to `wanted`, that `way` classes can give; 0 if they cannot."""
-    return next((n for n in range(wanted, 0, -1) if not shortfall(part.sizes, way, n + queries - 1)), 0)
+def largest_shot(clips: Clips, way: int, wanted: int) -> int:
+    return clips.sampler.largest_shot(way, wanted)
 
 
 class Validation:
     """Fixed episodes of the validation classes, at one shot and at five."""
 
-    def __init__(self, part: Clips, count: int, seed: int, device: str) -> None:
-        self._part, self._device = part, device
-        way = min(VALIDATION_WAY, int((part.sizes > 1).sum()))
+    def __init__(self, clips: Clips, count: int, seed: int, device: str, transductive: bool = False) -> None:
+        self._clips, self._device, sampler = clips, device, clips.sampler
+        way = min(VALIDATION_WAY, int((sampler.room > 1).sum()))
         rng = np.random.default_rng([seed, 1000])  # not the episodes that tables on these classes report
-        shots = {1, largest_shot(part, way, VALIDATION_SHOT)} if way > 1 else set()
-        self.episodes = [draw(part.sizes, way, shot, count, rng) for shot in sorted(shots)]
+        self.episodes = []
+        for shot in sorted({1, sampler.largest_shot(way, VALIDATION_SHOT)}) if way > 1 else ():
+            spare = int(np.sort(sampler.room)[-way]) - shot
+            queries = way * min(BATCH_QUERIES, spare) if transductive else 1
+            self.episodes.append(sampler.draw(way, shot, count, rng, queries))
 
     def accuracy(self, method: EpisodicMethod) -> float:
-        bank = embed_clips(method, self._part, self._device, sum(len(drawn.query) for drawn in self.episodes))
+        bank = embed_clips(
+            method, self._clips, self._device, sum(len(drawn.query) for drawn in self.episodes)
+        )
         return 100 * float(
-            np.mean([is_correct(method, bank, drawn, self._device) for drawn in self.episodes])
+            np.mean([is_correct(method, bank, drawn, self._device).mean() for drawn in self.episodes])
         )
 
 
 @dataclass
 class Trainer:
     spec: ModelSpec
-    train_part: Clips
-    validation_part: Clips
+    train_clips: Clips
+    validation_clips: Clips
     seed: int
     device: str
     checkpoint: Path
@@ -62,7 +67,9 @@ class Trainer:
 
     def __post_init__(self) -> None:
         count = getattr(self.spec.settings, "validation_episodes", VALIDATION_EPISODES)
-        self.validation = Validation(self.validation_part, count, self.seed, self.device)
+        self.validation = Validation(
+            self.validation_clips, count, self.seed, self.device, self.spec.method.transductive
+        )
 
     def run(self, dim: int) -> tuple[EpisodicMethod, dict[str, Any]]:
         """The best model, and how it came about."""
@@ -77,22 +84,23 @@ class Trainer:
         return method, history
 
     def _start(self, dim: int, settings: object) -> EpisodicMethod:
-        method = checkpoints.build(self.spec.entry.target, dim, settings, self.seed, self.device)
-        if len(self.train_part):
+        method = checkpoints.build(self.spec.method.target, dim, settings, self.seed, self.device)
+        method.streams = self.train_clips.streams or method.streams
+        if len(self.train_clips):
             with torch.no_grad():
-                method.observe(self.train_part.batches(self.device))
+                method.observe(self.train_clips.batches(self.device))
         return method
 
     def _train(self, method: EpisodicMethod) -> dict[str, Any]:
-        settings = method.settings
-        way = min(settings.train_way, int((self.train_part.sizes > 1).sum()))
+        settings, sampler = method.settings, self.train_clips.sampler
+        way = min(settings.train_way, int((sampler.room > 1).sum()))
         if way < 2 or not self.validation.episodes:
             return {"unusable": "training needs two training and two validation classes of two or more"}
-        queries = min(settings.train_queries, way * (int(np.sort(self.train_part.sizes)[-way]) - 1))
-        shot = largest_shot(self.train_part, way, settings.train_shot, -(-queries // way))
+        queries = min(settings.train_queries, way * (int(np.sort(sampler.room)[-way]) - 1))
+        shot = sampler.largest_shot(way, settings.train_shot, -(-queries // way))
         optimizer = torch.optim.Adam(method.parameters(), settings.learning_rate, fused=True)
-        if self.checkpoint.exists():
-            tensors, record = checkpoints.load_tensors(self.checkpoint)
+        if saved := self._saved():
+            tensors, record = saved
             checkpoints.restore_training(method, optimizer, tensors)
             curve, best = record["curve"], checkpoints.under_prefix("best", tensors)
         else:
@@ -125,6 +133,13 @@ class Trainer:
         method.load_state_dict(best)
         return history
 
+    def _saved(self) -> tuple[dict[str, torch.Tensor], dict[str, Any]] | None:
+        try:
+            return checkpoints.load_tensors(self.checkpoint) if self.checkpoint.exists() else None
+        except DamagedError:
+            log.warning("%s is damaged, so %s trains from the start.", self.checkpoint, self.spec.name)
+            return None
+
     def _step(
         self,
         method: EpisodicMethod,
@@ -136,11 +151,11 @@ class Trainer:
     ) -> float:
         """Every draw depends on the seed and step alone, so a resumed run repeats an undisturbed one."""
         rng = np.random.default_rng([self.seed, 2000, step])
-        drawn = draw(self.train_part.sizes, way, shot, method.settings.batch_episodes, rng, queries)
+        drawn = self.train_clips.sampler.draw(way, shot, method.settings.batch_episodes, rng, queries)
         videos = np.concatenate([drawn.support, drawn.query], 1)
         support, query = torch.arange(videos.size).view(videos.shape).split([way * shot, queries], 1)
         episodes = Episodes(support, torch.from_numpy(drawn.support_labels), query).to(self.device)
-        frames, mask = self.train_part.batch(videos.flatten(), self.device, rng)
+        frames, mask = self.train_clips.batch(videos.flatten(), self.device, rng)
         with checkpoints.seeded(self.seed, step):
             loss = method.train().loss(
                 frames, mask, episodes, torch.from_numpy(drawn.answers).to(self.device)

@@ -18,7 +18,7 @@ class Tune(ResultJob):
     """Choose a fitted method's searched settings and its number of steps, on the validation classes."""
 
     def __init__(self, arena: Arena, spec: ModelSpec, seed: int) -> None:
-        pool = [arena.pool] if spec.entry.external != "none" else []
+        pool = [arena.pool] if spec.method.external != "none" else []
         super().__init__(arena.corpus, (spec.identity, seed), *pool)
         self.arena, self.spec, self.seed = arena, spec, seed
 
@@ -62,7 +62,7 @@ class Tune(ResultJob):
         points: dict[int, list[tuple[float, float]]] = {}
         for number, (support, queries, answers) in enumerate(trials):
             check_slots(self.spec.name, settings, support.n_way)
-            method = build(self.spec.entry.target, self.corpus.dim, settings, self.seed, device)
+            method = build(self.spec.method.target, self.corpus.dim, settings, self.seed, device)
             generator, truth = torch.Generator().manual_seed(self.seed), torch.from_numpy(answers)
             with seeded(self.seed, number):
                 for step in method.fit_stepwise(support, generator):

@@ -8,10 +8,9 @@ import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
 
-from models.abstraction_memory import Reader, write
+from models.abstraction_memory import AbstractionSettings, Reader, write
 from models.fitted import Pairs, Support
 from models.pooling import unit
-from models.settings import AbstractionSettings
 from pipeline.evaluation import checkpoints
 from tests.planted import DIM, untrained
 

@@ -17,13 +17,13 @@ from models.bank import Bank
 from models.fitted import Support
 from models.pooling import unit
 from models.products import linear, reused
-from models.registry import METHODS
 from pipeline.evaluation.clips import Clips
 from pipeline.evaluation.evaluator import embed_clips, score_episodes, to_episodes
+from pipeline.evaluation.methods import built_in
 from pipeline.evaluation.sampling import draw
 from tests.planted import DIM, accuracy, make_part, noisy, nuisance, trainer, untrained
 
-EPISODIC = [name for name, entry in METHODS.items() if entry.kind == "episodic"]
+EPISODIC = [name for name, method in built_in().items() if method.kind == "episodic"]
 PART = make_part(noisy, 0, 6, 6)
 
 

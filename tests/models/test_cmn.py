@@ -8,6 +8,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from models.compound_memory import EMPTY, CompoundMemory, global_label
 from models.episodic import Episodes
 from pipeline.evaluation.evaluator import embed_clips, to_episodes
 from pipeline.evaluation.sampling import draw
@@ -20,33 +21,17 @@ def descriptors(model, clip):  # Eq. 2
     return torch.stack([sum(a[i][j] * (p - h[j]) for i, p in enumerate(frames)) for j in range(len(h))])
 
 
-def normalize(model, keys):  # Eq. 4
-    d = torch.cat(list(model.blocks), 1) @ torch.cat([c / c.norm() for c in keys]) + model.bias
-    return d / d.norm()
+class PlainMemory(CompoundMemory):
+    """Also counts its evictions."""
 
-
-class PlainMemory:  # Eq. 3
     def __init__(self, model, size, noise=lambda: 0):
-        self.model, self.noise = model, noise
-        self.C, self.A, self.V, self.U = [None] * size, [None] * size, [-1] * size, [0] * size
+        super().__init__(size, torch.cat(list(model.blocks), 1), model.bias, len(model.blocks), noise)
         self.evictions = 0
 
-    def nearest(self, z):  # Eq. 5
-        return sorted((i for i, v in enumerate(self.V) if v >= 0), key=lambda i: -(z @ self.A[i]).item())
-
-    @torch.no_grad()
     def write(self, q, y):
-        found, r = self.nearest(normalize(self.model, q)), self.noise()
-        if found and self.V[found[0]] == y:  # Eq. 6
-            n = found[0]
-            self.C[n] = q + self.C[n]
-        else:
-            self.evictions += -1 not in self.V
-            n = self.V.index(-1) if -1 in self.V else int(torch.argmax(torch.tensor(self.U) + r))  # Eq. 7
-            self.C[n], self.V[n] = q.clone(), y  # Eq. 8
-        self.A[n] = normalize(self.model, self.C[n])
-        self.U = [age + 1 for age in self.U]
-        self.U[n] = 0
+        is_full, blends = EMPTY not in self.V, bool((self.V != EMPTY).any()) and self.predict(q) == y
+        self.evictions += is_full and not blends
+        return super().write(q, int(y))
 
 
 def scrambled(**settings):
@@ -76,10 +61,10 @@ def test_batched_memory_equals_the_equations(seed, shot, slots, m, uses_tables):
         plain = PlainMemory(model, size, noises.__next__)
         for video, label in zip(support, drawn.support_labels, strict=True):
             plain.write(descriptors(model, part.clips[video]), label)
-        z = normalize(model, descriptors(model, part.clips[drawn.query[e, 0]]))
-        assert predictions[e, 0] == plain.V[plain.nearest(z)[0]]
-        assert (memory.values[e].tolist(), memory.evictions[e]) == (plain.V, plain.evictions)
-        for slot in plain.nearest(z):
+        q = descriptors(model, part.clips[drawn.query[e, 0]])
+        assert predictions[e, 0] == plain.predict(q)
+        assert (memory.values[e].tolist(), memory.evictions[e]) == (plain.V.tolist(), plain.evictions)
+        for slot in plain.nearest(plain.normalize(q)):
             members = memory.slot_of[e] == slot
             videos = episodes.support[e, members]
             key = (memory.weights[e, members, :, None] * bank.take("parts", videos)).sum((0, 1))
@@ -99,22 +84,15 @@ def test_loss_and_gradients_equal_the_equations(slots, negatives):
     plain, losses = PlainMemory(model, slots), []
     for turn, label in enumerate(drawn.support_labels):
         for index, video in enumerate(drawn.support[:, turn]):
-            plain.write(descriptors(model, part.clips[video]), label + index * 3)  # Eq. 10
+            plain.write(descriptors(model, part.clips[video]), global_label(label, index, 3))
     for (index, number), video in np.ndenumerate(drawn.query):
-        z, y = (
-            normalize(model, descriptors(model, part.clips[video])),
-            drawn.answers[index, number] + index * 3,
-        )
-        positive, negative = (
-            [i for i in plain.nearest(z) if (plain.V[i] == y) == same] for same in (True, False)
-        )
-        negative = [i for i in negative if negatives == "memory" or plain.V[i] // 3 == index]
-        if positive and negative:
-            losses.append(torch.relu(0.5 - z @ plain.A[positive[0]] + z @ plain.A[negative[0]]))  # Eq. 9
+        q, y = descriptors(model, part.clips[video]), global_label(drawn.answers[index, number], index, 3)
+        rivals = range(12) if negatives == "memory" else range(3 * index, 3 * index + 3)
+        losses.append(plain.ranking_loss(q, y, model.settings.margin, rivals))
     expected = sum(losses) / drawn.query.size
 
     assert model.evictions == plain.evictions
-    assert (plain.evictions > 0) == (len(losses) < drawn.query.size) == (slots == 7)
+    assert (plain.evictions > 0) == any(not loss.requires_grad for loss in losses) == (slots == 7)
     torch.testing.assert_close(loss, expected)
     torch.testing.assert_close(
         *(torch.autograd.grad(value, list(model.parameters())) for value in (loss, expected))
