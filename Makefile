@@ -1,4 +1,6 @@
-PYTHON ?= python3
+# Luigi does not install on Python 3.14, so an older one is looked for if that is the default.
+PYTHON ?= $(shell for python in python3 python3.13 python3.12 python3.11; do \
+	$$python -c 'import sys; sys.exit(not 11 <= sys.version_info.minor <= 13)' 2>/dev/null && echo $$python && break; done)
 BIN := .venv/bin
 INSTALLED := .venv/installed
 DATA ?= $(FEWSHOT_TEST_DATA)
@@ -9,7 +11,7 @@ flag = $(if $(filter command line,$(origin $(2))),--$(1) $(call quote,$(value $(
 LUIGI = $(BIN)/luigi --module tasks
 FLAGS = $(call flag,videos,VIDEOS) $(call flag,split,SPLIT) $(call flag,workdir,WORKDIR) $(ARGS)
 
-.PHONY: help install config demo features tables finetune kinetics100 status prune scheduler test lint bench
+.PHONY: help install config demo features tables finetune kinetics100 status prune scheduler settings test lint bench
 
 help: ## List the commands
 	@awk -F ':.*## ' '/^[a-z0-9]+:.*## / {printf "  make %-12s %s\n", $$1, $$2}' Makefile
@@ -18,8 +20,9 @@ help: ## List the commands
 install: $(INSTALLED) ## Create .venv and install into it; every other command does this first
 
 $(INSTALLED): pyproject.toml
+	$(if $(PYTHON),,$(error fewshot-video needs Python 3.11, 3.12 or 3.13. Install one, or name it with PYTHON=))
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --editable '.[dev]' --config-settings editable_mode=compat
 	@touch $@
 
 # Luigi parses luigi.cfg before any of our code runs, and answers a bad one with a traceback.
@@ -44,12 +47,15 @@ kinetics100: config ## Download Kinetics-100's clips into VIDEOS
 status: config ## Show what the work folder holds
 	$(LUIGI) ShowWorkdir $(FLAGS)
 
-prune: config ## List what no current run uses; ARGS=--yes removes it
+prune: config ## List what can be removed; ARGS=--yes removes it
 	$(LUIGI) Prune $(FLAGS)
 
 # luigid keeps its state as a pickle. A path that cannot exist turns that off; the work folder has the truth.
 scheduler: config ## Start Luigi's central scheduler on 127.0.0.1:8082
 	$(BIN)/luigid --address 127.0.0.1 --state-path /dev/null/none $(ARGS)
+
+settings: install ## Write luigi.cfg afresh from the settings in the code; this discards your edits to it
+	$(BIN)/python -m pipeline.interface.config_template > luigi.cfg.new && mv luigi.cfg.new luigi.cfg
 
 # Whole files go to each process, so that a file's fixtures are built once.
 test: install ## Run the tests

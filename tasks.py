@@ -1,109 +1,148 @@
-"""The tasks that users name: `luigi --module tasks TASK --help` lists each one's flags.
+"""The Luigi graph. `luigi --module tasks TASK` runs a command, and a task of your own can require one.
 
-Each resolves its settings into a job, and Luigi runs that job and all it needs as tasks of their own.
+    PrepareBackbone ─► ExtractShard ─► FillStore ─► Dataset ─► ExtractFeatures
+    weights, once      decode, embed   all shards   the split
+                                                       │
+                        ┌──────────────────────────────┼────────────────────────┐
+                        ▼                              ▼                        ▼
+                      Train ─► Score          BuildMemory ─► Tune ─► Draw    Classify, Locate
+                                 └───────► EvaluateAll ◄──────────────┘
+                                           publishes the tables
+
+A command plans a job from its flags (pipeline/interface/commands.py lists them). Each job that it needs
+becomes the step of the same name, whose `requires` and `output` are the job's own.
 """
 
 from pipeline.caching.dataset import Stage1
 from pipeline.caching.images import select_images, wants_images, wants_videos
 from pipeline.caching.selection import import_features, select_videos
-from pipeline.caching.settings import Extraction, Importing
-from pipeline.data.settings import Images, Source
+from pipeline.data.settings import Source
 from pipeline.data.splits import canonical_split
 from pipeline.experiments.corpus import Corpus
 from pipeline.experiments.finetuning import FineTuning
-from pipeline.experiments.settings import Evaluation, Sampling, Schedule
-from pipeline.interface import scheduling
-from pipeline.interface.scheduling import Command, flags
-from pipeline.labelling.classify_job import LabelVideos
-from pipeline.labelling.settings import Labelling
-from pipeline.report.publish import Publish
+from pipeline.experiments.settings import Sampling, Schedule
+from pipeline.housekeeping.settings import Pruning
+from pipeline.interface import luigi_process
+from pipeline.interface.scheduling import CommandTask, Step
 from pipeline.runtime.jobs import Job
-from pipeline.runtime.settings import Consent, Overrides
+from pipeline.runtime.workspace import Workspace
 
-scheduling.start()
+if luigi_process.is_ours():
+    luigi_process.set_up()
 
 
-@flags(Source, Extraction, Images)
-class ExtractFeatures(Command):
-    """Stage 1: videos, or images, to cached features."""
+# Stage 1: decode and extract, then split.
 
-    def plan(self) -> Job:
-        datasets = [select_videos(self.space, self.given)] if wants_videos(self.given) else []
+
+class PrepareBackbone(Step):
+    """Fetch and check the weights, and export them for the CPU."""
+
+
+class ExtractShard(Step):
+    """Decode some videos once, and write each stream's features to a shard."""
+
+
+class FillStore(Step):
+    """Every shard that one recipe still lacks."""
+
+
+class Dataset(Step):
+    """Record which cached clips make up the train, val and test classes."""
+
+
+class ExtractFeatures(CommandTask):
+    def plan(self, space: Workspace) -> Job:
+        datasets = [select_videos(space, self.given)] if wants_videos(self.given) else []
         if wants_images(self.given):
-            images = select_images(self.space, self.given)
+            images = select_images(space, self.given)
             datasets += [images.novel, images.external]
-        return Stage1(self.space, datasets, use="image-features" if wants_images(self.given) else "features")
+        return Stage1(space, datasets, use="image-features" if wants_images(self.given) else "features")
 
 
-@flags(Source, Extraction, Images, Evaluation, Overrides)
-class EvaluateAll(Command):
-    """Every table and figure, after stage 1 if that is needed."""
-
-    def plan(self) -> Job:
-        return Publish(self.space, self.given, self.model_sections)
+class ImportFeatures(CommandTask):
+    def plan(self, space: Workspace) -> Job:
+        return Stage1(space, [import_features(space, self.given)], use="features")
 
 
-@flags(Labelling, Extraction, Overrides)
-class Classify(Command):
-    """Label new videos from a few examples of each class."""
-
-    def plan(self) -> Job:
-        return LabelVideos(self.space, self.given, self.model_sections)
-
-
-@flags(Source, Extraction, Schedule)
-class FineTune(Command):
-    """Build the fine-tuned caches that four rows of table `main` need."""
-
-    def plan(self) -> Job:
-        schedule = self.resolved(Schedule)
-        return FineTuning(select_videos(self.space, self.given, need_files=True), schedule)
-
-
-@flags(Importing, Source, leave_out=("videos", "views"))
-class ImportFeatures(Command):
-    """Make a cache of per-video .npy files."""
-
-    def plan(self) -> Job:
-        return Stage1(self.space, [import_features(self.space, self.given)], use="features")
-
-
-@flags(Source, Extraction, Sampling)
-class ExportEpisodes(Command):
-    """Write the episodes that EvaluateAll scores, as CSV."""
-
-    def plan(self) -> Job:
-        from pipeline.experiments.export import WriteEpisodes
-
-        sampling = self.resolved(Sampling)
-        return WriteEpisodes(Corpus(select_videos(self.space, self.given, sampling.demo)), sampling)
-
-
-@flags(Source, leave_out=("annotations", "split_seed", "classes", "videos_per_class", "views"))
-class DownloadKinetics(Command):
-    """Fetch the clips of Kinetics-100, or of other lists, from CVDF into --videos."""
-
-    def plan(self) -> Job:
+class DownloadKinetics(CommandTask):
+    def plan(self, space: Workspace) -> Job:
         from pipeline.data.kinetics100 import FetchClips
 
         split = canonical_split(self.given.get("split", "kinetics100"))
-        return FetchClips(self.space, self.resolved(Source).videos, split)
+        return FetchClips(space, self.resolved(Source).videos, split)
 
 
-class ShowWorkdir(Command):
-    """What a work folder holds, and its size."""
-
-    def plan(self) -> Job:
-        from pipeline.housekeeping import Show
-
-        return Show(self.space)
+# Stage 2: train, score and publish.
 
 
-@flags(Consent)
-class Prune(Command):
-    """List what no current run uses, and with --yes remove it."""
+class FineTuneBackbone(Step):
+    """Fine-tune the backbone on the training videos, as RGB or as flow."""
 
-    def plan(self) -> Job:
-        from pipeline.housekeeping import Remove
 
-        return Remove(self.space, self.resolved(Consent).yes)
+class Train(Step):
+    """Train an episodic method, stopping early on the validation classes."""
+
+
+class Score(Step):
+    """Score a trained method on the episodes that all rows share."""
+
+
+class BuildMemory(Step):
+    """Lay out the external memory and embed its labels."""
+
+
+class Tune(Step):
+    """Choose the settings of a method that trains on each support set."""
+
+
+class Draw(Step):
+    """Fit and score a method on one support set."""
+
+
+class FineTune(CommandTask):
+    def plan(self, space: Workspace) -> Job:
+        return FineTuning(select_videos(space, self.given, need_files=True), self.resolved(Schedule))
+
+
+class EvaluateAll(CommandTask):
+    def plan(self, space: Workspace) -> Job:
+        from pipeline.report.publish import Publish
+
+        return Publish(space, self.given, self.model_sections)
+
+
+class ExportEpisodes(CommandTask):
+    def plan(self, space: Workspace) -> Job:
+        from pipeline.experiments.export import WriteEpisodes
+
+        sampling = self.resolved(Sampling)
+        return WriteEpisodes(Corpus(select_videos(space, self.given, sampling.demo)), sampling)
+
+
+# Labelling.
+
+
+class Classify(CommandTask):
+    def plan(self, space: Workspace) -> Job:
+        from pipeline.labelling.classify_job import LabelVideos
+
+        return LabelVideos(space, self.given, self.model_sections)
+
+
+# The work folder.
+
+
+class ShowWorkdir(CommandTask):
+    read_only = True
+
+    def plan(self, space: Workspace) -> Job:
+        from pipeline.housekeeping.showing import ShowContents
+
+        return ShowContents(space)
+
+
+class Prune(CommandTask):
+    def plan(self, space: Workspace) -> Job:
+        from pipeline.housekeeping.pruning import RemoveUnused
+
+        return RemoveUnused(space, self.resolved(Pruning))

@@ -13,7 +13,10 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+import tasks
 from pipeline.data.demo import write_clip
+from pipeline.runtime.settings import Machine
+from pipeline.runtime.workspace import Workspace
 
 LUIGI = [str(Path(sys.executable).with_name("luigi")), "--module", "tasks"]
 SMALL = ["--frames", "2", "--image-size", "64"]
@@ -47,6 +50,15 @@ def luigi(task, workdir, *flags, fails=False, **options):
     assert (result.returncode != 0) == fails, output
     assert "Traceback" not in output, output
     return output
+
+
+def run(task, workdir, **flags):
+    """The same in this process, which is far quicker. Raises the error that the command would print."""
+    command = getattr(tasks, task)(workdir=workdir, **flags)
+    job = command.plan(Workspace(command.resolved(Machine), read_only=command.read_only))
+    job.run_with_needs()
+    job.report()
+    return job
 
 
 def start(task, workdir, *flags):
@@ -90,6 +102,16 @@ def make_videos(folder, classes, each=7):
             make_clip(
                 folder / name / f"{number}.mp4", kind, number, noise=130
             )  # so that scores are not all 100
+    return folder
+
+
+def make_arrays(folder, classes=15, each=7, seed=0):
+    """Features to import: the cheapest way to a work folder that stage 2 can use."""
+    rng = np.random.default_rng(seed)
+    for label, centre in enumerate(rng.standard_normal((classes, 16))):
+        (folder / f"class {label}").mkdir(parents=True)
+        for number in range(each):
+            np.save(folder / f"class {label}/{number}.npy", centre + 2 * rng.standard_normal((3, 16)))
     return folder
 
 

@@ -1,6 +1,7 @@
 """Read luigi.cfg strictly, and give Luigi the defaults that it needs with or without that file."""
 
 import configparser
+import copy
 import difflib
 import os
 import re
@@ -10,20 +11,32 @@ from collections import defaultdict
 from luigi.configuration import get_config
 
 from features.errors import UserError
-from models.registry import METHODS
-from pipeline.interface.commands import GROUPS
+from pipeline.evaluation.methods import built_in
+from pipeline.interface.commands import COMMANDS, GROUPS, SPELLINGS
 from pipeline.runtime.settings import names_of, unknown
 
 SECTION = "fewshot"
 # Luigi users expect a task's name to work as a section too.
-ALIASES = (SECTION, "default", "extractfeatures", "evaluateall", "finetune", "classify", "importfeatures")
+ALIASES = (SECTION, "default", *(name.lower() for task, c in COMMANDS.items() for name in (task, c.name)))
 LUIGI_SECTIONS = ("core", "worker", "scheduler", "retcode")
 Sections = dict[str, dict[str, str]]
 
 
-def take_sections() -> Sections:
-    """Move this project's sections out of Luigi's hands, which would ignore misspelled keys."""
-    config = get_config()
+_taken: Sections = {}
+
+
+def our_sections() -> Sections:
+    """This project's part of luigi.cfg, by section. Luigi's own copy is left as it is."""
+    return _taken or _take_sections(copy.deepcopy(get_config()))
+
+
+def take_over() -> None:
+    """Move our sections out of Luigi's hands, which would ignore misspelled keys, and set its defaults."""
+    _taken.update({SECTION: {}} | _take_sections(get_config()))
+    _set_luigi_defaults()
+
+
+def _take_sections(config: object) -> Sections:
     if not isinstance(config, configparser.ConfigParser):
         return {}
     found: Sections = defaultdict(dict)
@@ -35,7 +48,7 @@ def take_sections() -> Sections:
     for section, raw in [(SECTION, shared), *sections.items()]:
         name = section.strip().lower().replace("_", "-")
         values = {_key(key): value for key, value in raw.items() if key not in config.defaults()}
-        if name in ALIASES or name in METHODS or name.endswith(".py"):
+        if name in ALIASES or name in built_in() or name.endswith(".py"):
             config.remove_section(section)
             _merge(found, SECTION if name in ALIASES else name, values)
         elif name in LUIGI_SECTIONS:
@@ -43,14 +56,14 @@ def take_sections() -> Sections:
                 raise UserError(f"luigi.cfg: {misplaced[0]} belongs under [{SECTION}], not [{section}].")
             config.read_dict({name: {key: _value(key, value) for key, value in values.items()}})
         elif _is_misnamed(name, set(values)):
-            raise unknown("section in luigi.cfg", section, [SECTION, *METHODS])
+            raise unknown("section in luigi.cfg", section, [SECTION, *built_in()])
     for key in found[SECTION]:
         if key not in flags:
             raise unknown("setting in luigi.cfg", key, flags)
     return dict(found)
 
 
-def set_luigi_defaults() -> None:
+def _set_luigi_defaults() -> None:
     config = get_config()
     central = any(word.startswith("--scheduler-") for word in sys.argv) or any(
         config.has_option("core", f"{prefix}scheduler_{part}")
@@ -73,14 +86,15 @@ def set_luigi_defaults() -> None:
 
 def _is_misnamed(section: str, keys: set[str]) -> bool:
     """Sections of Luigi's and of other projects are none of our business, unless they look like ours."""
-    ours = set(names_of(*GROUPS, *(entry.settings for entry in METHODS.values()))) - {"timeout"}
+    ours = set(names_of(*GROUPS, *(method.settings for method in built_in().values()))) - {"timeout"}
     return bool(
-        difflib.get_close_matches(section, [*ALIASES, *METHODS], cutoff=0.85) or (keys and keys <= ours)
+        difflib.get_close_matches(section, [*ALIASES, *built_in()], cutoff=0.85) or (keys and keys <= ours)
     )
 
 
 def _key(key: str) -> str:
-    return key.strip().lower().replace("-", "_")
+    name = key.strip().lower().replace("-", "_")
+    return SPELLINGS.get(name, name)
 
 
 def _value(key: str, value: str) -> str:

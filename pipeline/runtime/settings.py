@@ -57,11 +57,6 @@ class Overrides:
     )
 
 
-@dataclass(frozen=True)
-class Consent:
-    yes: bool = setting(False, "Prune: really delete, rather than list.")
-
-
 def names_of(*groups: Any) -> list[str]:
     return [field.name for group in groups for field in dataclasses.fields(group)]
 

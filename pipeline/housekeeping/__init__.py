@@ -1,0 +1,1 @@
+"""What a work folder holds, and what can go."""
