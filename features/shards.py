@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
@@ -16,6 +16,8 @@ from features.storage import FORMAT_VERSION, check_version, to_json, write_file
 
 # HDF5 leaves its user block alone, so a file can carry the checksum of all that follows.
 USER_BLOCK = 512
+# Goes up when some files come to be read differently. Shards that state none are of revision 1.
+REVISION = 2
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class Extracted:
     times: np.ndarray  # (frames,) seconds after the first frame
     thumbnails: bytes = b""
     decoder: str = ""
+    note: str = ""  # what was wrong with a file that could be read all the same
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,8 @@ class Failure:
 class Contents:
     rows: dict[str, int]  # by fingerprint
     failures: dict[str, Failure]
+    notes: dict[str, str]
+    revision: int
 
 
 def write_shard(path: Path, items: Iterable[tuple[str, str, Extracted | Failure]], **about: object) -> None:
@@ -47,10 +52,12 @@ def write_shard(path: Path, items: Iterable[tuple[str, str, Extracted | Failure]
     buffer = io.BytesIO()  # built in memory, because HDF5 cannot recover from a full disk
     with h5py.File(buffer, "w", userblock_size=USER_BLOCK) as file:
         file.attrs["format_version"] = FORMAT_VERSION
+        file.attrs["revision"] = REVISION
         file.attrs.update({name: to_json(value) for name, value in about.items()})
         file["ids"] = _strings([name for name, _, _ in good])
         file["fingerprints"] = _strings([fingerprint for _, fingerprint, _ in good])
         file["decoders"] = _strings([clip.decoder for clip in clips])
+        file["notes"] = _strings([clip.note for clip in clips])
         file["offsets"] = np.cumsum([0, *(len(clip.values) for clip in clips)])
         file["features"] = np.concatenate([clip.values for clip in clips] or [np.empty((0, 0), np.float16)])
         file["times"] = np.concatenate([clip.times for clip in clips] or [np.empty(0)])
@@ -79,6 +86,13 @@ def read_rows(path: Path, rows: Sequence[int], column: str = "features") -> Iter
             yield values[slice(*spans[row])]
 
 
+def fits_float16(values: np.ndarray) -> bool:
+    """Whether none overflows, and most keep float16's three digits."""
+    sizes, limits = np.abs(values, dtype=np.float64), np.finfo(np.float16)
+    lost = np.count_nonzero((sizes > 0) & (sizes < limits.smallest_normal))
+    return bool(sizes.max(initial=0) <= limits.max and 2 * lost <= np.count_nonzero(sizes))
+
+
 @cache
 def _inspect(path: Path, _stamp: str) -> Contents | None:
     content = path.read_bytes()
@@ -88,9 +102,13 @@ def _inspect(path: Path, _stamp: str) -> Contents | None:
         check_version(int(file.attrs["format_version"]), path)
         skipped = file["skipped"]
         failures = map(Failure, skipped["reasons"].asstr()[:], skipped["permanent"][:].tolist())
+        fingerprints = file["fingerprints"].asstr()[:]
+        notes = zip(fingerprints, file["notes"].asstr()[:], strict=True) if "notes" in file else ()
         return Contents(
-            rows={fingerprint: row for row, fingerprint in enumerate(file["fingerprints"].asstr()[:])},
+            rows={fingerprint: row for row, fingerprint in enumerate(fingerprints)},
             failures=dict(zip(skipped["fingerprints"].asstr()[:], failures, strict=True)),
+            notes={fingerprint: note for fingerprint, note in notes if note},
+            revision=int(file.attrs.get("revision", 1)),
         )
 
 
@@ -102,11 +120,11 @@ def _header(content: memoryview) -> bytes:
 def _for_storage(outcome: Extracted | Failure) -> Extracted | Failure:
     if isinstance(outcome, Failure):
         return outcome
-    with np.errstate(over="ignore"):
-        values = outcome.values.astype(np.float16)
+    with np.errstate(over="ignore"):  # one such clip makes its whole shard float32
+        values = outcome.values.astype(np.float16 if fits_float16(outcome.values) else np.float32)
     if not np.isfinite(values).all():
-        return Failure("its features are not finite in float16", permanent=True)
-    return Extracted(values, outcome.times, outcome.thumbnails, outcome.decoder)
+        return Failure("its features are not finite", permanent=True)
+    return replace(outcome, values=values)
 
 
 def _strings(values: list[str]) -> np.ndarray:

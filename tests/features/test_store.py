@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from features import shards
 from features.errors import UserError
 from features.recipe import Recipe
-from features.shards import Extracted, Failure, inspect_shard, write_shard
+from features.shards import Extracted, Failure, inspect_shard, read_rows, write_shard
 from features.store import Store
 from features.text import tidy
 
@@ -34,10 +34,18 @@ def test_any_changed_byte_is_detected(tmp_path_factory, place):
     assert inspect_shard(path) is None
 
 
-def test_overflow_is_skipped_not_stored(tmp_path):
-    write_shard(tmp_path / "a.h5", [("a/b", "big", clip(1e6)), ("a/c", "fine", clip())])
+@pytest.mark.parametrize("value", [1e-8, 3e-6, 1e6])
+def test_values_that_float16_would_lose_are_kept(tmp_path, value):
+    write_shard(tmp_path / "a.h5", [("a/b", "odd", clip(value)), ("a/c", "fine", clip(0.1))])
+    odd, fine = read_rows(tmp_path / "a.h5", [0, 1])
+    assert (odd == np.float32(value)).all()
+    assert (fine == np.float16(0.1)).all()  # as in any other shard
+
+
+def test_values_that_are_not_finite_are_skipped(tmp_path):
+    write_shard(tmp_path / "a.h5", [("a/b", "nan", clip(np.nan)), ("a/c", "fine", clip())])
     contents = inspect_shard(tmp_path / "a.h5")
-    assert (list(contents.rows), list(contents.failures)) == (["fine"], ["big"])
+    assert (list(contents.rows), list(contents.failures)) == (["fine"], ["nan"])
 
 
 def test_a_newer_format_is_refused_not_taken_for_damage(tmp_path, monkeypatch):
