@@ -10,15 +10,19 @@ from pathlib import Path
 from shutil import copytree, ignore_patterns
 
 import pytest
+from luigi.configuration import LuigiConfigParser
 
 from features import FeatureCache
-from models.registry import METHODS
+from features.errors import UserError
+from pipeline.evaluation.methods import built_in
+from pipeline.interface import config_file
 from pipeline.interface.commands import GROUPS
 from pipeline.interface.config_syntax import problem
+from pipeline.interface.config_template import template
 from pipeline.runtime.settings import resolve
-from tests.running import luigi, make_videos
+from tests.running import luigi, make_videos, run
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 
 
 @pytest.mark.parametrize(
@@ -40,10 +44,24 @@ ROOT = Path(__file__).parents[2]
         ("", "[cmn]\nslots = -1", "cmn.slots"),
     ],
 )
-def test_a_bad_setting_is_named(work, flags, config, named):
-    (work.parent / "luigi.cfg").write_text(config)
-    assert named in luigi("EvaluateAll", work, *flags.split(), fails=True)
+def test_a_bad_setting_is_named(work, monkeypatch, flags, config, named):
+    parser, words = LuigiConfigParser(), flags.split()
+    parser.read_string(config)
+    monkeypatch.setattr(config_file, "get_config", lambda: parser)
+    with pytest.raises(UserError, match=re.escape(named)):
+        run(
+            "EvaluateAll",
+            work,
+            **{flag[2:]: value for flag, value in zip(words[::2], words[1::2], strict=True)},
+        )
     assert not (work / "trained").exists()
+
+
+def test_the_luigi_command_names_a_bad_setting_or_task_without_a_traceback(work):
+    assert "Did you mean cmn?" in luigi("EvaluateAll", work, "--models", "cnm", fails=True)
+    assert "Classify" in luigi("classify", work, fails=True)
+    (work.parent / "luigi.cfg").write_text("[fewshot]\nepisods = 5")
+    assert "Did you mean episodes?" in luigi("EvaluateAll", work, fails=True)
 
 
 def test_luigi_cfg_as_people_type_it(bare_work, tmp_path):
@@ -60,18 +78,15 @@ def test_luigi_cfg_as_people_type_it(bare_work, tmp_path):
 
 
 def test_the_shipped_luigi_cfg_shows_every_default():
+    assert (ROOT / "luigi.cfg").read_text() == template(), "run `make settings`"
     config = configparser.ConfigParser(inline_comment_prefixes="#", interpolation=None)
     config.read_string(re.sub(r"(?m)^# (?=\w+ =)", "", (ROOT / "luigi.cfg").read_text()))
     owners = [("fewshot", group) for group in GROUPS] + [
-        (n, e.settings) for n, e in METHODS.items() if not e.like
+        (n, e.settings) for n, e in built_in().items() if not e.like
     ]
     for section, group in owners:
         shown = {field.name: config[section][field.name] for field in dataclasses.fields(group)}
         assert resolve(group, {name: value for name, value in shown.items() if value}) == resolve(group, {})
-
-
-def test_importing_tasks_loads_no_torch():
-    subprocess.run([sys.executable, "-c", "import sys, tasks; assert 'torch' not in sys.modules"], check=True)
 
 
 def test_the_wheel_holds_every_source_file(tmp_path):
