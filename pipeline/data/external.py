@@ -1,23 +1,21 @@
-"""The images of an external memory, with whatever labels they come with."""
+"""Novel images, and the images of an external memory with whatever labels they come with."""
 
 import csv
+import os
 import re
+import unicodedata
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from features.errors import UserError
+from pipeline.data.classes import SYNSET, by_class_folder, class_folders
 from pipeline.data.collection import Collection
-from pipeline.data.folders import IMAGE_TYPES, by_relative_path, find_files
-from pipeline.data.text_files import read_lines, read_table
+from pipeline.data.finding import find_by_type, folders_of, stem_of
+from pipeline.data.probing import IMAGE_TYPES
+from pipeline.data.sheets import plain, read_lines, read_sheet
 
-SYNSET = re.compile(r"n\d{8}")
-OPENIMAGES_COLUMNS = {
-    "image": ("ImageID",),
-    "source": ("Source",),
-    "label": ("LabelName",),
-    "confidence": ("Confidence",),
-}
+OPENIMAGES_COLUMNS = ("imageid", "source", "labelname", "confidence")
 Labels = dict[str, list[str]]  # class names, by item id
 
 
@@ -28,21 +26,41 @@ class ExternalImages:
     machine: Labels = field(default_factory=dict)  # only OpenImages ships these
 
 
+def read_images(root: Path, workdir: Path) -> Collection:
+    """Class folders of novel images, all of them for testing."""
+    found = find_by_type(root, IMAGE_TYPES, workdir)
+    items = by_class_folder(found)
+    names = class_names(root, {item.label for item in items})
+    items = [item._replace(label=names[item.label], part="test" if item.label else "") for item in items]
+    return replace(found, items=items)
+
+
 def read_external(root: Path, workdir: Path) -> ExternalImages:
-    files = find_files(root, IMAGE_TYPES, workdir)
-    collection = Collection(root.name, root, by_relative_path(root, files))
-    pairs = list(zip(collection.items, files, strict=True))
+    found = find_by_type(root, IMAGE_TYPES, workdir)
     tables = sorted(path for pattern in ("*.csv", "*/*.csv") for path in root.glob(pattern))
     tables = [path for path in tables if not path.name.startswith(".")]
-    if label_files := [path for path in tables if _is_label_file(path)]:
-        names = _openimages_names([path for path in tables if path not in label_files], root)
-        ids = {file.stem: item.id for item, file in pairs}
-        return ExternalImages(collection, *_openimages_labels(label_files, names, ids))
-    names = class_names(root, {file.class_folder for file in files})
-    if len(set(names) - {""}) < 2:  # a lone `images/` names no class
-        return ExternalImages(collection)
-    given = {item.id: [names[file.class_folder]] for item, file in pairs if file.class_folder}
-    return ExternalImages(collection, given)
+    headings = {path: _headings(path) for path in tables}
+    # Masks, relationships and points also name images and labels, but have no confidence.
+    if label_files := [path for path in tables if all(name in headings[path] for name in OPENIMAGES_COLUMNS)]:
+        names = _openimages_names([path for path in tables if "imageid" not in headings[path]], root)
+        ids = {stem_of(item): item.id for item in found.items}
+        return ExternalImages(found, *_openimages_labels(label_files, names, ids))
+    if others := [path for path in tables if "imageid" in headings[path] and "labelname" in headings[path]]:
+        raise UserError(
+            f"{others[0]} is not a file of image labels, with the columns ImageID, Source, LabelName and "
+            "Confidence. Put one beside it."
+        )
+    places = [tuple(folders_of(item)) for item in found.items]
+    # Folders that hold every image, such as a lone `images/`, name no class.
+    wrapper = len(Path(os.path.commonpath([Path(*place) for place in set(places)])).parts)
+    homes = class_folders(place[wrapper:] for place in places)
+    names = class_names(root, {home[-1] for home in homes.values()})
+    given = {
+        item.id: [unicodedata.normalize("NFC", names[home[-1]])]
+        for item, place in zip(found.items, places, strict=True)
+        if (home := homes.get(place[wrapper:]))
+    }
+    return ExternalImages(found, given if len(names) > 1 else {})
 
 
 def class_names(root: Path, folders: set[str]) -> dict[str, str]:
@@ -63,10 +81,9 @@ def class_names(root: Path, folders: set[str]) -> dict[str, str]:
     return names
 
 
-def _is_label_file(path: Path) -> bool:
+def _headings(path: Path) -> str:
     with path.open(errors="replace") as file:
-        start = re.sub(r"[ _]", "", file.read(1000).lower())
-    return "imageid" in start and "labelname" in start
+        return plain(file.read(1000))
 
 
 def _openimages_names(paths: list[Path], root: Path) -> dict[str, str]:
@@ -86,20 +103,23 @@ def _openimages_labels(
     human: dict[str, set[str]] = defaultdict(set)
     machine: dict[str, set[str]] = defaultdict(set)
     for path in paths:
-        for line, row in read_table(path, OPENIMAGES_COLUMNS):
-            if row["image"] not in ids:
+        sheet = read_sheet(path, *([name] for name in OPENIMAGES_COLUMNS))
+        places = sheet.columns(*OPENIMAGES_COLUMNS)
+        for line, cells in sheet.rows:
+            image, source, label, confidence = (cells[place] for place in places)
+            if image not in ids:
                 continue
             try:
-                is_present = float(row["confidence"].replace(",", ".")) > 0  # 0 is "checked and absent"
-                name = names[row["label"]]
+                is_present = float(confidence.replace(",", ".")) > 0  # 0 is "checked and absent"
+                name = names[label]
             except ValueError:
                 raise UserError(f"{path}, line {line}: the confidence must be a number.") from None
             except KeyError:
                 raise UserError(
-                    f"{path}, line {line}: {row['label']} is not in the class file. Use the same version's."
+                    f"{path}, line {line}: {label} is not in the class file. Use the same version's."
                 ) from None
             if is_present:
-                (machine if row["source"].lower() == "machine" else human)[ids[row["image"]]].add(name)
+                (machine if source.lower() == "machine" else human)[ids[image]].add(name)
     if not human and not machine:
         raise UserError(
             f"{paths[0]} labels none of the images beside it. Use the label file of their subset."

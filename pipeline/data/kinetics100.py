@@ -5,7 +5,7 @@ from pathlib import Path
 from features.errors import UserError
 from pipeline.data import published_lists
 from pipeline.data.cvdf import download_clips
-from pipeline.data.listings import read_lists
+from pipeline.data.lists import read_lists
 from pipeline.data.matching import youtube_id
 from pipeline.data.splits import folder_lists, is_folder_split
 from pipeline.runtime.jobs import OneOff
@@ -26,7 +26,7 @@ class FetchClips(OneOff):
             raise UserError(
                 f"--split {self._split} lists no Kinetics clips. Use kinetics100, or a folder of lists."
             )
-        wanted = {video for entry in read_lists(lists) if (video := youtube_id(entry.name))}
+        wanted = {video for row in read_lists(lists) if (video := youtube_id(row.stem))}
         if not wanted:
             raise UserError(f"The lists in {self._split} name no Kinetics clip, such as ID_000012_000022.")
         download_clips(wanted, self._folder, self.space.machine.mirror)

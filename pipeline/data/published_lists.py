@@ -89,8 +89,10 @@ def fetch(name: str, machine: Machine) -> dict[str, Path]:
 
 def recognise(lists: dict[str, Path]) -> str | None:
     """The name of the published split that these lists are, if any."""
-    found = tuple(_sha256(lists[part].read_bytes()) for part in PARTS)
-    return next((name for name, split in SPLITS.items() if split.sha256 == found), None)
+    found = {(part, _sha256(path.read_bytes())) for part, path in lists.items()}
+    return next(
+        (name for name, split in SPLITS.items() if found <= {*zip(PARTS, split.sha256, strict=True)}), None
+    )
 
 
 def _sha256(content: bytes) -> str:

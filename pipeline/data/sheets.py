@@ -47,7 +47,8 @@ class Sheet:
                 continue
             if self.separator and any(cells[width:]):
                 raise UserError(
-                    f"{self.path}, line {line}: more cells than headings. Quote cells with {self.separator!r}."
+                    f"{self.path}, line {line}: more cells than headings. "
+                    f"Quote cells with {self.separator!r}."
                 )
             yield line, cells[:width]
 

@@ -1,17 +1,24 @@
 """A video folder and a split setting to a collection."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from features.errors import UserError
+from features.manifest import PARTS
 from features.storage import digest
 from pipeline.data import published_lists
+from pipeline.data.classes import by_class_folder, empty_classes
 from pipeline.data.collection import Collection, Item
-from pipeline.data.folders import Found, by_class_folder
-from pipeline.data.listings import find_lists, read_annotations, read_lists
+from pipeline.data.finding import GROUPING, describe_passed_over, find_videos, folders_of
+from pipeline.data.folders import Found
+from pipeline.data.lists import find_lists, read_annotations, read_lists
 from pipeline.data.matching import locate
+from pipeline.data.rows import Row, rows_digest
 from pipeline.data.settings import Source
 from pipeline.runtime.settings import Machine, absolute
+from pipeline.runtime.workspace import log
 
 MIN_CLASSES = 5  # in each part, for 5-way episodes
 
@@ -24,17 +31,52 @@ def canonical_split(split: str) -> str:
     return str(absolute(split)) if is_folder_split(split.lower()) else split.lower()
 
 
-def folder_lists(split: str) -> dict[str, Path]:
+def folder_lists(split: str, parts: Sequence[str] = PARTS) -> dict[str, Path]:
     if not Path(split).is_dir():
         choices = ", ".join(["random", *published_lists.SPLITS])
         raise UserError(f"--split {split} is not a folder of lists, nor one of {choices}.")
-    return find_lists(Path(split))
+    return find_lists(Path(split), parts)
 
 
-def collect(root: Path, files: list[Found], source: Source, machine: Machine) -> Collection:
+def lists_digest(source: Source) -> str:
+    """What the user's own lists or annotations say, wherever they lie."""
+    if is_folder_split(source.split):
+        return rows_digest(read_lists(folder_lists(source.split)))
+    return rows_digest(read_annotations([source.annotations])) if source.annotations else ""
+
+
+def read_videos(source: Source, machine: Machine) -> Collection:
+    assert source.videos
+    return split_collection(_videos(source.videos, machine), source, machine)
+
+
+def read_test_videos(root: Path, split: str | None, machine: Machine) -> Collection:
+    """Videos to score on: every class folder, or the test list of a split, or one list or sheet."""
+    found = _videos(root, machine)
+    if split is None:
+        collection = replace(found, items=_labelled(found, Source(), machine), split="all classes")
+    elif (split := canonical_split(split)) == "random":
+        collection = split_collection(found, Source(), machine)
+        collection = replace(collection, items=[item for item in collection.items if item.part == "test"])
+        if not collection.items:
+            raise UserError(f"{root} has too few classes to split. Leave out --test-split to use them all.")
+    elif Path(split).is_absolute() and Path(split).is_file():
+        collection = _listed(found, {"test": Path(split)}, Path(split).name)
+    else:
+        lists = (
+            folder_lists(split, ["test"]) if is_folder_split(split) else published_lists.fetch(split, machine)
+        )
+        collection = _listed(found, {"test": lists["test"]}, f"lists in {Path(split).name}")
+    return replace(
+        collection, items=[item._replace(part="test" if item.label else "") for item in collection.items]
+    )
+
+
+def split_collection(found: Collection, source: Source, machine: Machine) -> Collection:
+    """Give found videos, or arrays, their classes and parts."""
     if source.split == "random":
-        items = draw_split(_labelled(root, files, source), source)
-        return Collection(root.name, root, items, f"random, seed {source.split_seed}")
+        items = draw_split(_labelled(found, source, machine), source)
+        return replace(found, items=items, split=f"random, seed {source.split_seed}")
     if source.classes or source.videos_per_class or source.annotations or source.split_seed:
         raise UserError(
             "--classes, --videos-per-class, --split-seed and --annotations shape a random split. "
@@ -44,9 +86,12 @@ def collect(root: Path, files: list[Found], source: Source, machine: Machine) ->
         lists = folder_lists(source.split)
     else:
         lists = published_lists.fetch(source.split, machine)
-    items = _some_found(locate(read_lists(lists), files), root)
-    published = published_lists.recognise(lists)
-    return Collection(published or root.name, root, items, published or f"lists in {Path(source.split).name}")
+    return _listed(found, lists, f"lists in {Path(source.split).name}")
+
+
+def collect(root: Path, files: list[Found], source: Source, machine: Machine) -> Collection:
+    items = [Item("/".join([*f.folders, f.stem + Path(f.path).suffix]), "", f.path) for f in files]
+    return split_collection(Collection(root.name, root, items), source, machine)
 
 
 def draw_split(items: list[Item], source: Source) -> list[Item]:
@@ -77,17 +122,46 @@ def draw_split(items: list[Item], source: Source) -> list[Item]:
     return [item._replace(part=part_of.get(item.label, "")) for item in items]
 
 
-def _labelled(root: Path, files: list[Found], source: Source) -> list[Item]:
+def _videos(root: Path, machine: Machine) -> Collection:
+    found = find_videos(root, machine.workdir)
+    if found.passed_over:
+        log.info("%s: %s", root, describe_passed_over(found))
+    return found
+
+
+def _labelled(found: Collection, source: Source, machine: Machine) -> list[Item]:
     if source.annotations:
-        return _some_found(locate(read_annotations([source.annotations]), files), root)
-    cvdf = [path for part in ("train", "val") if (path := root / "annotations" / f"{part}.csv").exists()]
-    if cvdf and not any(file.class_folder for file in files):
-        return _some_found(locate(read_annotations(cvdf), files), root)
-    return by_class_folder(root, files)
+        return _located(read_annotations([source.annotations]), found, source.annotations.parent)
+    cvdf = [
+        path for part in ("train", "val") if (path := found.root / "annotations" / f"{part}.csv").exists()
+    ]
+    if cvdf and all(GROUPING.fullmatch(folder) for item in found.items for folder in folders_of(item)):
+        return _located(read_annotations(cvdf), found, found.root)
+    items = by_class_folder(found)
+    if empty := empty_classes(found, machine.workdir):
+        log.warning(
+            "These folders hold no video, and so are not classes: %s.", ", ".join(map(str, empty[:12]))
+        )
+    return items
 
 
-def _some_found(items: list[Item], root: Path) -> list[Item]:
+def _listed(found: Collection, lists: dict[str, Path], in_words: str) -> Collection:
+    published = published_lists.recognise(lists)
+    items = _located(read_lists(lists), found, lists["test"].parent)
+    return replace(found, name=published or found.name, items=items, split=published or in_words)
+
+
+def _located(rows: list[Row], found: Collection, beside: Path) -> list[Item]:
+    items = locate(rows, found, beside)
     if not any(item.path for item in items):
-        example = f", such as {items[0].id}," if items else ""
-        raise UserError(f"None of the {len(items):,} listed videos{example} is under {root}. Check --videos.")
+        raise UserError(
+            f"None of the {len(items):,} listed videos, such as {rows[0].path}, is under {found.root}, "
+            f"which holds {found.items[0].id} and the like. Check the folder."
+        )
+    for item in items:
+        if item.span and item.path.endswith(".npy"):
+            raise UserError(
+                f"{item.id} is a span, but imported features have no times. "
+                "Import an array for each clip, and leave out the columns start and end."
+            )
     return items
