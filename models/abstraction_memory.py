@@ -14,7 +14,6 @@ from torch import Tensor, nn
 from models.controller import Controller, glorot
 from models.fitted import GradientMethod, GradientSettings, Pairs, Support, imprint
 from models.pooling import unit
-from models.products import linear, reused
 from models.registry import register
 from models.settings import searched, setting
 
@@ -53,13 +52,13 @@ class Reader(nn.Module):
 
     def forward(self, query: Tensor, memory: Pairs) -> Readout:
         size = query.shape[-1] ** 0.5  # between unit vectors and vectors of unit entries
-        control, to_query = self.controller.begin(), reused(self.to_query.weight)
+        control = self.controller.begin()
         read, steps = query, []
         for _ in range(self.steps):
             output = control(size * read)  # Eq. 13; its state and `read` are Eq. 18
-            scores = self.sharpness * linear(query + to_query(output) / size, memory.keys)  # Eq. 14
+            scores = self.sharpness * F.linear(query + self.to_query(output) / size, memory.keys)  # Eq. 14
             attention = scores.softmax(-1)  # Eq. 15
-            read = linear(attention, memory.keys.T)  # Eq. 16
+            read = attention @ memory.keys  # Eq. 16
             steps.append((read, attention @ memory.values, attention))  # Eq. 17
         return Readout(*map(torch.stack, zip(*steps, strict=True)))
 
@@ -174,7 +173,7 @@ class AbstractionMemory(GradientMethod):
         return self.external_reader(queries, external).attention[-1]
 
     def _project(self, features: Tensor) -> Tensor:
-        return unit(linear(features - self.centre, self.basis.T))
+        return unit((features - self.centre) @ self.basis)
 
     def _summarize(self, features: Tensor, memory: Pairs) -> Tensor:
         """Section 3.3.4: the last state of an LSTM over what was read."""

@@ -4,9 +4,8 @@ from collections.abc import Callable
 from itertools import product
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
-
-from models.products import linear
 
 Embedded = Tensor | dict[str, Tensor]
 # (batch, a, ...) and (batch, b, ...) to (batch, a, b, ...)
@@ -21,7 +20,7 @@ BLOCK_VECTORS = 1200  # on each side of one block of a table
 def dot(left: Tensor, right: Tensor) -> Tensor:
     """Inner products of every vector of each left item with every vector of each right item."""
     rows, columns = left.flatten(1, -2), right.flatten(1, -2)
-    products = linear(rows, columns[0]) if len(left) == 1 else rows @ columns.mT
+    products = F.linear(rows, columns[0]) if len(left) == 1 else rows @ columns.mT
     shaped = products.view(len(left), *left.shape[1:-1], *right.shape[1:-1])
     return shaped.movedim(left.ndim - 1, 2)
 
@@ -114,7 +113,7 @@ def _all_pairs(rows: Tensor, columns: Tensor, measure: Measure) -> Tensor:
 def _symmetric_products(vectors: Tensor, step: int = 300) -> Tensor:
     table = vectors.new_empty(len(vectors), len(vectors))
     for top in range(0, len(vectors), step):
-        band = linear(vectors[top : top + step], vectors[top:])
+        band = F.linear(vectors[top : top + step], vectors[top:])
         table[top:, top : top + step], table[top : top + step, top:] = band.T, band
     return table
 

@@ -5,11 +5,9 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from models.products import Linear, reused
 
-
-def glorot(inputs: int, outputs: int, gain: float = 1.0) -> Linear:
-    layer = Linear(inputs, outputs, bias=False)
+def glorot(inputs: int, outputs: int, gain: float = 1.0) -> nn.Linear:
+    layer = nn.Linear(inputs, outputs, bias=False)
     nn.init.xavier_uniform_(layer.weight, gain)
     return layer
 
@@ -24,12 +22,11 @@ class Controller(nn.Module):
 
     def begin(self) -> Callable[[Tensor], Tensor]:
         """Eq. 12 from a zero state: call the result with each step's input, for that step's output."""
-        from_input, from_state = reused(self.from_input.weight), reused(self.from_state.weight)
         state: tuple[Tensor, Tensor] | None = None
 
         def step(x: Tensor) -> Tensor:
             nonlocal state
-            gates = from_input(self.dropout(x)) + (from_state(state[0]) if state else 0)
+            gates = self.from_input(self.dropout(x)) + (self.from_state(state[0]) if state else 0)
             i, f, o, g = self.gate_norm(gates).chunk(4, -1)  # Eq. 9
             c = i.sigmoid() * g.tanh() + (f.sigmoid() * state[1] if state else 0)  # Eq. 10
             state = o.sigmoid() * self.cell_norm(c).tanh(), c  # Eq. 11

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from models.fitted import GradientMethod, GradientSettings, Pairs, Support, imprint
-from models.products import linear
 from models.registry import register
 from models.settings import setting
 
@@ -36,8 +36,8 @@ class KeyValueMemory(GradientMethod):
         assert external
         query = features
         for hop in self.hops:
-            attention = (self.settings.external_sharpness * linear(query, external.keys)).softmax(-1)
-            query = query + linear(linear(attention, external.values.T), hop.T) / len(hop) ** 0.5
+            attention = (self.settings.external_sharpness * F.linear(query, external.keys)).softmax(-1)
+            query = query + F.linear(attention @ external.values, hop.T) / len(hop) ** 0.5
         return self.classifier(query)
 
     @torch.no_grad()

@@ -11,7 +11,6 @@ from torch import Tensor, nn
 
 from models.memory_network import MemoryNetwork, MemorySettings
 from models.pooling import mean_pool
-from models.products import Linear
 from models.registry import register
 from models.settings import setting
 
@@ -26,7 +25,7 @@ class LstmEmbedding(MemoryNetwork):
     def __init__(self, dim: int, settings: LstmEmbeddingSettings) -> None:
         super().__init__(dim, settings, n_descriptors=1)
         self.lstm = nn.LSTM(dim, settings.hidden, batch_first=True)
-        self.widen = Linear(settings.hidden, dim, bias=False)
+        self.widen = nn.Linear(settings.hidden, dim, bias=False)
         nn.init.zeros_(self.widen.weight)
 
     def describe(self, frames: Tensor, mask: Tensor) -> Tensor:

@@ -13,7 +13,6 @@ from torch import Tensor, nn
 from models.bank import VECTOR, Bank
 from models.episodic import Episodes, EpisodicMethod
 from models.pooling import mean_pool, unit
-from models.products import Linear
 from models.registry import register
 from models.settings import Training, searched, setting
 
@@ -32,11 +31,11 @@ class MatchingNet(EpisodicMethod):
     def __init__(self, dim: int, settings: MatchingNetSettings) -> None:
         super().__init__(dim, settings)
         hidden = settings.hidden
-        self.narrow = Linear(dim, hidden)
+        self.narrow = nn.Linear(dim, hidden)
         self.support_lstm = nn.LSTM(hidden, hidden, batch_first=True, bidirectional=True)
         self.query_lstm = nn.LSTMCell(2 * hidden, hidden)
-        self.widen_support = Linear(hidden, dim, bias=False)
-        self.widen_query = Linear(hidden, dim, bias=False)
+        self.widen_support = nn.Linear(hidden, dim, bias=False)
+        self.widen_query = nn.Linear(hidden, dim, bias=False)
         self.log_sharpness = nn.Parameter(torch.tensor(math.log(settings.sharpness)))
         nn.init.normal_(self.narrow.weight, std=0.5)
         nn.init.zeros_(self.widen_support.weight)

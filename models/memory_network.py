@@ -11,7 +11,6 @@ from models.bank import Bank, dot
 from models.batched_memory import EMPTY, Arrival, BatchedMemory
 from models.episodic import Episodes, EpisodicMethod
 from models.pooling import unit
-from models.products import linear
 from models.settings import Training, setting
 
 
@@ -43,7 +42,7 @@ class MemoryNetwork(EpisodicMethod):
 
     def embed(self, frames: Tensor, mask: Tensor) -> dict[str, Tensor]:
         descriptors = self.describe(frames, mask)
-        parts = [linear(descriptors[:, j], block) for j, block in enumerate(self.blocks)]
+        parts = [F.linear(descriptors[:, j], block) for j, block in enumerate(self.blocks)]
         norms = descriptors.norm(dim=-1, keepdim=True).clamp_min(1e-12)
         key = unit(sum((part / norms[:, j] for j, part in enumerate(parts)), self.bias))  # Eq. 4
         return {"key": key, "raw": descriptors, "parts": torch.stack([*parts, self.bias.expand_as(key)], 1)}

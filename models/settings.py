@@ -17,6 +17,11 @@ def searched(values: tuple[float, ...], reason: str) -> Any:
     return setting(values[0], reason, gt=0, search=values)
 
 
+def as_released(settings: type) -> dict[str, Any]:
+    """For a model saved before a setting existed: the value, declared as `released`, that it behaved as."""
+    return {f.name: f.metadata["released"] for f in dataclasses.fields(settings) if "released" in f.metadata}
+
+
 @dataclass(frozen=True)
 class NoSettings:
     pass

@@ -11,7 +11,6 @@ from torch import Tensor, nn
 from models.bank import Bank
 from models.episodic import Episodes, EpisodicMethod
 from models.pooling import mean_of, mean_pool, resample, unit
-from models.products import Linear
 from models.registry import register
 from models.settings import Training, searched, setting
 
@@ -38,8 +37,8 @@ class CrossTransformer(nn.Module):
         super().__init__()
         self.width, self.sharpness = settings.width, settings.sharpness
         # A linear map of a concatenated tuple is a sum over its places, so frames are mapped once.
-        self.keys = Linear(dim, order * self.width, bias=False)
-        self.values = Linear(dim, order * self.width, bias=False)
+        self.keys = nn.Linear(dim, order * self.width, bias=False)
+        self.values = nn.Linear(dim, order * self.width, bias=False)
         nn.init.orthogonal_(self.keys.weight)
         nn.init.orthogonal_(self.values.weight)
         self.norm = nn.LayerNorm(self.width, eps=1e-9)

@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from features.errors import DamagedError, UserError
 from features.storage import PARTIAL_SUFFIX, atomic, check_version, digest, record_text
 from models.registry import Registration
+from models.settings import as_released
 from pipeline.evaluation.methods import built_in
 from pipeline.evaluation.specs import ModelSpec, method_class, users_method
 from pipeline.runtime.settings import absolute, resolve
@@ -131,7 +132,8 @@ def rebuild(tensors: dict[str, Tensor], record: dict[str, Any], device: str, fil
     if ":" in str(file) and not str(file).endswith(".py"):  # a target
         file = Registration("", "", target=str(file)).file
     known = _method_of(record, file)
-    method = build(known.target, record["dim"], resolve(known.settings, record["settings"]), 0, "cpu")
+    settings = as_released(known.settings) | record["settings"]
+    method = build(known.target, record["dim"], resolve(known.settings, settings), 0, "cpu")
     if "layers" in record:
         method.build(**record["layers"])
     method.load_state_dict(tensors)
@@ -141,6 +143,8 @@ def rebuild(tensors: dict[str, Tensor], record: dict[str, Any], device: str, fil
 
 def _method_of(record: Mapping[str, Any], file: str | Path) -> Registration:
     name = record["name"]
+    if name == "best" and "focus" in record["settings"] and "frame-votes" in built_in():
+        name = "frame-votes"  # what the first release called best
     if not file:
         if name not in built_in() or "code" in record:
             raise UserError(

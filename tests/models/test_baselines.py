@@ -7,8 +7,6 @@ import pytest
 import torch
 import torch.nn.functional as F
 from easyfsl.methods import PrototypicalNetworks
-from hypothesis import given
-from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC
 
@@ -16,7 +14,6 @@ from models import bank as bank_module
 from models.bank import Bank
 from models.fitted import Support
 from models.pooling import unit
-from models.products import linear, reused
 from pipeline.evaluation.clips import Clips
 from pipeline.evaluation.evaluator import embed_clips, score_episodes, to_episodes
 from pipeline.evaluation.methods import built_in
@@ -262,17 +259,3 @@ def test_fitted_baselines_equal_their_definitions():
         margins.append(torch.tensor(svm.decision_function(10 * queries)).float())
     expected = by_class(torch.stack(margins), support.labels).T
     torch.testing.assert_close(methods["exemplar-svm"].predict(queries), expected, atol=5e-3, rtol=0)
-
-
-@given(rows=st.integers(1, 9), transposed=st.booleans(), deferred=st.booleans())
-def test_fast_products_and_their_gradients_equal_torchs(rows, transposed, deferred):
-    generator = torch.Generator().manual_seed(rows)
-    x = torch.randn(rows, 512, generator=generator).requires_grad_()
-    stored = (torch.randn(512, 512, generator=generator) / 23).requires_grad_()
-    weight = stored.T if transposed else stored
-    fast = reused(weight) if deferred else lambda value: linear(value, weight)
-    ours, theirs = (layer(layer(x).tanh()).square().sum() for layer in (fast, lambda value: value @ weight.T))
-    torch.testing.assert_close(ours, theirs)
-    torch.testing.assert_close(
-        *(torch.autograd.grad(y, [x, stored]) for y in (ours, theirs)), atol=1e-4, rtol=1e-4
-    )
