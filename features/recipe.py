@@ -1,11 +1,13 @@
 """Everything that determines a file's features."""
 
+import math
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from features.storage import digest
+from features.backbones.catalogue import MOTION, fixed_run, uses_transformers
+from features.backbones.catalogue import RESNET50 as RESNET50
+from features.storage import added, digest
 
-RESNET50 = "resnet50"
 FLOW_STACK = 10  # flow fields in one input, as in two-stream networks
 
 MAX_FRAMES = 10_000
@@ -16,12 +18,18 @@ MAX_ASPECT = 32
 @dataclass(frozen=True)
 class Backbone:
     name: str = RESNET50
-    weights: str = ""  # identifies a weights file; "" for the hub's weights
+    weights: str = ""  # identifies a weights file or a model's folder; "" for the hub's weights
     image_size: int | None = None
     flow: bool = False
+    version: int = added(0)  # of the code, for a backbone that has no weights
+    joins: tuple["Backbone", ...] = added(())  # A and B, if the name is A+B
 
     def folder(self, workdir: Path) -> Path:
         return workdir / "backbones" / f"{slug(self.name)}-{digest(self)}"
+
+    @classmethod
+    def from_record(cls, record: dict) -> "Backbone":
+        return replace(cls(**record), joins=tuple(map(cls.from_record, record.get("joins", ()))))
 
 
 @dataclass(frozen=True)
@@ -33,26 +41,46 @@ class Recipe:
     frames: int = 10
     fps: float | None = None  # replaces `frames` when set
     view: int = 0  # 0 is the centre crop; each other number is one random crop of each video
+    framing: str = added("crop")  # or "whole"
+
+    def streams(self) -> list["Recipe"]:
+        """A recipe for each backbone. What does not affect one is reset, so that it is cached only once."""
+        return [self._of(backbone) for backbone in self.backbone.joins or [self.backbone]]
 
     def folder(self, workdir: Path) -> Path:
-        return workdir / "features" / f"{slug(self.backbone.name)}-{digest(self)}"
+        """Of a single stream; a join has no folder of its own."""
+        (stream,) = self.streams()
+        return workdir / "features" / f"{slug(stream.backbone.name)}-{digest(stream)}"
 
     @classmethod
     def from_record(cls, record: dict) -> "Recipe":
-        return replace(cls(**record), backbone=Backbone(**record["backbone"]))
+        return replace(cls(**record), backbone=Backbone.from_record(record["backbone"]))
 
     def describe(self) -> str:
         if self.media == "imported":
-            return f"imported features ({self.backbone.name})"
-        sampling = f"{self.fps:g} frames a second" if self.fps else f"{self.frames} frames"
+            return "imported features"
+        network = next((stream for stream in self.streams() if stream.backbone.name != MOTION), None)
+        rate = self.fps and f"{self.fps:g} frame{'' if self.fps == 1 else 's'} a second"
+        if network is None:
+            return f"{MOTION}, {rate}" if rate else MOTION
+        sampling = rate or f"{network.frames} frame{'' if network.frames == 1 else 's'}"
         words = [self.backbone.name, "images" if self.media == "image" else sampling, self.precision]
         extras = {
-            "own weights": self.backbone.weights,
-            "optical flow": self.backbone.flow,
-            f"{self.backbone.image_size} px": self.backbone.image_size,
+            "own weights": network.backbone.weights,
+            "optical flow": network.backbone.flow,
+            f"{network.backbone.image_size} px": network.backbone.image_size,
+            "whole picture": self.framing == "whole",
             f"random crop {self.view}": self.view,
         }
         return ", ".join(words + [word for word, applies in extras.items() if applies])
+
+    def _of(self, backbone: Backbone) -> "Recipe":
+        if backbone.name == MOTION:
+            return Recipe(backbone, decoder="pyav", frames=0, fps=self.fps)
+        if uses_transformers(backbone.name) and self.media == "video":
+            frames = self.frames and nearest_multiple(self.frames, fixed_run(backbone.name))
+            return replace(self, backbone=backbone, decoder="pyav", frames=frames)
+        return replace(self, backbone=backbone)
 
 
 @dataclass(frozen=True)
@@ -65,12 +93,28 @@ class Preprocessing:
     squash: bool = False  # resize both sides, rather than the short one
     mean: tuple[float, ...] = (0.485, 0.456, 0.406)
     std: tuple[float, ...] = (0.229, 0.224, 0.225)
+    run: int = added(0)  # the most frames in one input; 0 if an input is a bare frame
+    multiple: int = added(1)  # a run's length is a multiple of this
+
+    def framed(self, recipe: Recipe) -> "Preprocessing":
+        if recipe.framing == "crop":
+            return self
+        # A random view needs a margin to move in.
+        return replace(self, resize=round(self.crop * 8 / 7) if recipe.view else self.crop, squash=True)
+
+    def run_length(self, frames: int) -> int:
+        """Of the runs that a clip of so many frames is cut into, as evenly as can be."""
+        return math.ceil(frames / math.ceil(frames / self.run) / self.multiple) * self.multiple
 
 
 def resnet50_preprocessing(backbone: Backbone) -> Preprocessing:
     crop = backbone.image_size or 224
     rgb = Preprocessing(resize=round(crop * 256 / 224), crop=crop)
     return replace(rgb, mean=(0.5,), std=(0.226,)) if backbone.flow else rgb
+
+
+def nearest_multiple(count: int, step: int) -> int:
+    return max(1, round(count / step)) * step
 
 
 def slug(name: str) -> str:

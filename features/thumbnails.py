@@ -8,6 +8,7 @@ from PIL import Image
 
 SIDE = 80
 MAX_THUMBNAILS = 12
+FAINT = 6  # grey levels that compression alone can make
 
 
 def stride(n_frames: int) -> int:
@@ -30,3 +31,14 @@ def decode(strip: np.ndarray) -> list[np.ndarray]:
         return []
     pixels = np.asarray(Image.open(io.BytesIO(strip.tobytes())))
     return np.hsplit(pixels, pixels.shape[1] // SIDE)
+
+
+def stillness(strip: np.ndarray) -> str:
+    """Gives "blank" if no thumbnail shows more than a plain colour, "frozen" if none differs, or else ""."""
+    if not len(strip):
+        return ""
+    grey = Image.open(io.BytesIO(strip.tobytes())).convert("L").reduce(2)  # which evens out noise
+    tiles = np.stack(np.hsplit(np.asarray(grey), 2 * grey.width // SIDE))
+    if np.ptp(tiles, axis=(1, 2)).max() <= FAINT:
+        return "blank"
+    return "frozen" if len(tiles) > 1 and np.ptp(tiles, axis=0).max() <= FAINT else ""

@@ -1,18 +1,24 @@
-"""Prepare a backbone once for each work folder, so that later runs need neither torch nor the hub."""
+"""Export a network to ONNX, so that later runs need neither torch nor the hub."""
 
 import io
 import warnings
 
+import numpy as np
 import torch
 import xxhash
 from safetensors.torch import save
+from torch import Tensor, nn
 
-from features.backbones.files import BackboneFiles
+from features.backbones.catalogue import RESNET50
+from features.backbones.files import BackboneFiles, Export
 from features.backbones.networks import RESNET50_REPOSITORY, Network, load_network
-from features.backbones.onnx_runtime import INPUT
+from features.backbones.onnx_runtime import INPUT, open_session
 from features.errors import UserError
-from features.recipe import FLOW_STACK, RESNET50
+from features.recipe import FLOW_STACK
 from features.storage import write_file, write_record
+
+MAX_BYTES = 2**31 - 2**24  # one ONNX file holds 2 GiB, graph included
+MIN_COSINE = 0.9999
 
 
 def open_backbone(files: BackboneFiles) -> Network:
@@ -21,13 +27,11 @@ def open_backbone(files: BackboneFiles) -> Network:
     checksum = xxhash.xxh3_128()
     for _, tensor in sorted(network.state_dict().items()):
         checksum.update(tensor.contiguous().numpy().tobytes())
-    if files.description.exists():
-        if files.describe()["checksum"] != checksum.hexdigest():
-            raise UserError(
-                f"The weights of {files.backbone.name} differ from those behind this work folder's cache. "
-                "Use another --workdir."
-            )
-        return network
+    if (known := files.describe()) and known["checksum"] != checksum.hexdigest():
+        raise UserError(
+            f"The weights of {files.backbone.name} differ from those behind this work folder's cache. "
+            f"Use another --workdir or, if the weights are the same, delete {files.description}."
+        )
     if classifier:
         write_file(files.classifier, save(classifier.state_dict()))
     hub = RESNET50_REPOSITORY if files.backbone.name == RESNET50 else files.backbone.name
@@ -40,12 +44,38 @@ def open_backbone(files: BackboneFiles) -> Network:
     return network
 
 
-def export_onnx(files: BackboneFiles) -> None:
+def export_backbone(files: BackboneFiles) -> None:
     network = open_backbone(files)
-    side = network.preprocessing.crop
-    frame = torch.zeros(1, side, side, 2 * FLOW_STACK if files.backbone.flow else 3, dtype=torch.uint8)
-    buffer = io.BytesIO()
+    wants = network.preprocessing
+    frame = (wants.crop, wants.crop, 2 * FLOW_STACK if files.backbone.flow else 3)
+    lengths = [min(wants.run, n * wants.multiple) for n in (2, 1)]
+    shapes = [(1, length, *frame) if wants.run else (1, *frame) for length in lengths]
+    generator = torch.Generator().manual_seed(0)
+    example, check = (torch.randint(256, shape, generator=generator, dtype=torch.uint8) for shape in shapes)
+    export_module(network, files.export("fp32"), example, check)
+
+
+def export_module(module: nn.Module, export: Export, example: Tensor, check: Tensor) -> None:
+    """Trace with `example`, and keep the result if it agrees with torch on `check`.
+
+    Where their second dimensions differ, the export takes any length there.
+    """
+    if sum(tensor.nbytes for tensor in module.parameters()) > MAX_BYTES:
+        return export.rule_out("it is larger than the 2 GiB that an ONNX file holds")
+    buffer, lengths = io.BytesIO(), {INPUT: {1: "length"}} if example.shape != check.shape else None
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
-        # The TorchScript exporter takes a second, where the newer one takes ten.
-        torch.onnx.export(network, (frame,), buffer, input_names=[INPUT], dynamo=False)  # type: ignore[arg-type]
-    write_file(files.onnx("fp32"), buffer.getbuffer())
+        expected = module(check)
+        try:
+            # The TorchScript exporter takes a second, where the newer one takes ten.
+            torch.onnx.export(
+                module, (example,), buffer, input_names=[INPUT], dynamic_axes=lengths, dynamo=False
+            )
+            found: np.ndarray = open_session(buffer.getvalue())(check.numpy())
+            cosine = torch.cosine_similarity(torch.from_numpy(found), expected).min()
+        except MemoryError:
+            raise
+        except Exception as error:  # the exporter and the runtime each have many kinds
+            return export.rule_out(f"it cannot be exported to ONNX ({type(error).__name__})")
+    if not cosine >= MIN_COSINE:
+        return export.rule_out("its ONNX export gives other vectors")
+    return export.write(buffer.getbuffer())

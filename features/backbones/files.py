@@ -1,11 +1,65 @@
-"""A backbone's folder in the work folder: what was exported, and from which weights."""
+"""A backbone's folder, in a work folder or in the user's cache: what was exported, and from which weights."""
 
+import json
+import os
+import shutil
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from features.recipe import Backbone, Preprocessing
-from features.storage import read_record
+import h5py
+from platformdirs import user_cache_path
+
+from features.errors import UserError
+from features.fingerprints import fingerprint
+from features.recipe import Backbone, Preprocessing, slug
+from features.shards import inspect_shard
+from features.storage import atomic, digest, locked, read_record, write_file, write_record
+
+EXPORT_VERSION = 1  # raise it when an export of the same weights changes
+
+
+def user_cache() -> Path:
+    """Holds what does not depend on the data. Deleting it costs only the time to export again."""
+    root = os.environ.get("FEWSHOT_VIDEO_CACHE") or user_cache_path("fewshot-video")
+    return Path(root) / f"exports-{EXPORT_VERSION}"
+
+
+@dataclass(frozen=True)
+class Export:
+    """An ONNX file with a record of its checksum, or a record alone of why there can be no such file."""
+
+    path: Path
+
+    @property
+    def record(self) -> Path:
+        return self.path.with_suffix(".json")
+
+    def is_settled(self) -> bool:
+        """Whether it is intact, or known to be impossible."""
+        record = self._read()
+        return "obstacle" in record or (
+            self.path.exists() and record.get("checksum") == fingerprint(self.path)
+        )
+
+    def obstacle(self) -> str:
+        return self._read().get("obstacle", "")
+
+    def write(self, content: bytes | memoryview) -> None:
+        write_file(self.path, content)
+        self.seal()
+
+    def seal(self) -> None:
+        write_record(self.record, checksum=fingerprint(self.path))
+
+    def rule_out(self, obstacle: str) -> None:
+        write_record(self.record, obstacle=obstacle)
+
+    def _read(self) -> dict[str, str]:
+        with suppress(FileNotFoundError, UserError):
+            return read_record(self.record)
+        return {}
 
 
 @dataclass(frozen=True)
@@ -22,11 +76,54 @@ class BackboneFiles:
     def classifier(self) -> Path:
         return self.description.with_name("classifier.safetensors")
 
-    def onnx(self, precision: str) -> Path:
-        return self.description.with_name(f"{precision}.onnx")
+    def export(self, name: str) -> Export:
+        """By its precision, or "text" for the text tower."""
+        return Export(self.description.with_name(f"{name}.onnx"))
 
     def describe(self) -> dict[str, Any]:
-        return read_record(self.description)
+        """The weights' source and checksum, and the preprocessing; empty if nothing is known of them yet."""
+        return self.saved_description() or self._description_in_shards()
+
+    def saved_description(self) -> dict[str, Any]:
+        with suppress(FileNotFoundError, UserError, KeyError, TypeError):
+            record = read_record(self.description)
+            Preprocessing(**record["preprocessing"])
+            return {name: record[name] for name in ("weights", "checksum", "preprocessing")}
+        return {}
 
     def preprocessing(self) -> Preprocessing:
         return Preprocessing(**self.describe()["preprocessing"])
+
+    def source(self) -> "BackboneFiles":
+        """Where to export: in the user's cache if the weights are the hub's, and that can be written."""
+        if not self.backbone.weights:
+            with suppress(OSError):
+                user_cache().mkdir(parents=True, exist_ok=True)
+                if os.access(user_cache(), os.W_OK):
+                    return BackboneFiles(self.backbone, user_cache())
+        return self
+
+    def lock(self) -> AbstractContextManager[None]:
+        return locked(self.workdir / ".locks" / f"export-{digest(self.backbone)}")
+
+    def copy_from(self, other: "BackboneFiles") -> None:
+        """Take the other's export, by a hard link where both are on one disk."""
+        export = other.export("fp32")
+        for source in filter(Path.exists, (other.classifier, export.path, export.record, other.description)):
+            with atomic(self.description.with_name(source.name)) as partial:
+                try:
+                    os.link(source, partial)
+                except OSError:
+                    shutil.copyfile(source, partial)
+
+    def _description_in_shards(self) -> dict[str, Any]:
+        """Each shard carries a copy, so a lost description costs nothing."""
+        for path in sorted(self.workdir.glob(f"features/{slug(self.backbone.name)}-*/*.h5")):
+            if inspect_shard(path):
+                with h5py.File(path, locking=False) as shard:
+                    recipe, about = (
+                        json.loads(shard.attrs.get(name, "{}")) for name in ("recipe", "backbone")
+                    )
+                if recipe and Backbone.from_record(recipe["backbone"]) == self.backbone:
+                    return about
+        return {}

@@ -10,9 +10,9 @@ import onnx
 from onnxruntime import quantization
 
 from features.backbones.files import BackboneFiles
-from features.backbones.onnx_runtime import INPUT, load_network
+from features.backbones.onnx_runtime import INPUT, open_session
 from features.errors import UserError
-from features.storage import PARTIAL_SUFFIX, write_file
+from features.storage import PARTIAL_SUFFIX
 
 MIN_COSINE = 0.97
 
@@ -26,7 +26,7 @@ class Frames(quantization.CalibrationDataReader):
 
 
 def quantize(files: BackboneFiles, frames: Sequence[np.ndarray]) -> None:
-    exact = files.onnx("fp32")
+    exact = files.export("fp32").path
     network = onnx.load(exact)
     # Rounding the first layer costs more accuracy than any other; clipping rare peaks gains some.
     first_layer = [node.name for node in network.graph.node if node.op_type == "Conv"][:1]
@@ -47,15 +47,23 @@ def quantize(files: BackboneFiles, frames: Sequence[np.ndarray]) -> None:
             )
         finally:
             logging.disable(logging.NOTSET)
-        _check_fidelity(files, quantized, np.stack(frames[:: max(1, len(frames) // 8)]))
-        write_file(files.onnx("int8"), quantized.read_bytes())
+        if not (cosine := fidelity(files, quantized, frames)) >= MIN_COSINE:
+            raise UserError(
+                f"{files.backbone.name} does not survive int8 on these frames: its features' cosine to fp32 "
+                f"is {cosine:.3f}. Use --precision fp32."
+            )
+        files.export("int8").write(quantized.read_bytes())
 
 
-def _check_fidelity(files: BackboneFiles, quantized: Path, frames: np.ndarray) -> None:
-    exact, rough = (load_network(str(path))(frames) for path in (files.onnx("fp32"), quantized))
-    cosine = np.mean((exact * rough).sum(1) / np.linalg.norm(exact, axis=1) / np.linalg.norm(rough, axis=1))
-    if not cosine >= MIN_COSINE:
-        raise UserError(
-            f"{files.backbone.name} does not survive int8 on these frames: its features' cosine to fp32 "
-            f"is {cosine:.3f}. Use --precision fp32."
-        )
+def fidelity(files: BackboneFiles, quantized: Path, frames: Sequence[np.ndarray]) -> float:
+    """The mean cosine between a quantised network's features and the exact ones."""
+    sample = np.stack(frames[:: max(1, len(frames) // 8)])
+    exact, rough = (open_session(path)(sample) for path in (files.export("fp32").path, quantized))
+    return np.mean((exact * rough).sum(1) / np.linalg.norm(exact, axis=1) / np.linalg.norm(rough, axis=1))
+
+
+def is_faithful(files: BackboneFiles, quantized: Path, frames: Sequence[np.ndarray]) -> bool:
+    try:
+        return fidelity(files, quantized, frames) >= MIN_COSINE
+    except Exception:  # ONNX Runtime has many kinds for a file that it cannot load
+        return False

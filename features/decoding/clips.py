@@ -1,94 +1,172 @@
-"""One file to the crops that a backbone sees."""
+"""One file to what each of its streams sees, from one decoding."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
-from features.decoding.geometry import check_size, crop, scaled_size
-from features.decoding.readers import (
-    FrameMissingError,
-    MiscountError,
-    Reader,
-    Scaler,
-    read_in_order,
-    read_with_decord,
-    readers_for,
-)
-from features.decoding.timeline import Timeline, probe
-from features.errors import UnreadableError
-from features.recipe import FLOW_STACK, Preprocessing, Recipe
+from features import thumbnails
+from features.backbones.catalogue import MOTION
+from features.decoding.frame_folders import open_picture
+from features.decoding.geometry import crop, scaled_size
+from features.decoding.messages import Request
+from features.decoding.pictures import Picture
+from features.decoding.video import Scaling, Video, read_video
+from features.recipe import FLOW_STACK, nearest_multiple
 
 
 class Crop(NamedTuple):
+    stream: int
     number: int  # back at 0 when a reader gave up and the next starts over
     total: int
     time: float
-    pixels: np.ndarray
+    pixels: np.ndarray  # for `motion`, which has no network, its finished row
+    thumbnail: np.ndarray | None
     decoder: str
+    note: str = ""  # final in the last crop only
 
 
-def read_crops(path: str, recipe: Recipe, preprocessing: Preprocessing, seed: int = 0) -> Iterator[Crop]:
-    down, across = np.random.default_rng([seed, recipe.view]).random(2) if recipe.view else (0.5, 0.5)
-    whole = _image(path, preprocessing) if recipe.media == "image" else _video(path, recipe, preprocessing)
-    for frame in whole:
-        yield frame._replace(pixels=crop(frame.pixels, preprocessing.crop, (down, across)))
+def read_crops(requests: Sequence[Request]) -> Iterator[Crop]:
+    """The requests differ in their recipes, and share a path and a span."""
+    first = requests[0]
+    if first.recipe.media == "image":
+        return _image(requests)
+    decoder = first.recipe.decoder if len(requests) == 1 else "pyav"
+    return read_video(first.path, partial(_video, requests), first.span, decoder)
 
 
-def _video(path: str, recipe: Recipe, preprocessing: Preprocessing) -> Iterator[Crop]:
-    timeline = probe(path)
-    size = scaled_size(timeline.width * timeline.pixel_aspect, timeline.height, preprocessing)
-    scale = Scaler(size, preprocessing.interpolation)
-    for reader in readers_for(timeline, recipe.decoder):
-        try:
-            yield from _sampled(path, timeline, recipe, reader, scale)
-            return
-        except FrameMissingError:
-            continue
-        except MiscountError as miscount:
-            yield from _sampled(path, timeline.recounted(miscount.decoded_pts), recipe, read_in_order, scale)
+class Frames:
+    """A stream's rows, each made from a window of frames. Here the window is the sampled frame alone."""
+
+    def __init__(self, request: Request, video: Video, is_alone: bool) -> None:
+        self.request, self.video, self._times = request, video, video.times
+        self.wants = request.preprocessing.framed(request.recipe)
+        # decord reads for one stream only. Beside others, this is the scaling that is closest to its own.
+        self._is_like_decord = (
+            not is_alone and request.recipe.decoder == "decord" and self.wants.interpolation == "bilinear"
+        )
+        self.centres = self._sample()
+        self.windows: list[list[int]] = self._windows().tolist()
+        self.indices = {index for window in self.windows for index in window}
+        self.held: dict[int, np.ndarray] = {}
+        self.number = 0  # of the next row
+
+    def only_scaling(self) -> Scaling | None:
+        return scaled_size(*self.video.size, self.wants), self.wants.interpolation
+
+    def take(self, picture: Picture, stream: int) -> Iterator[Crop]:
+        """The rows that this picture completes."""
+        self.held[picture.index] = self._scale(picture)
+        total = len(self.windows)
+        while self.number < total and (window := self.windows[self.number])[-1] == picture.index:
+            row = self._row(window)
+            tile = self._thumbnail(row, picture) if self.number % thumbnails.stride(total) == 0 else None
+            time = self._times[self.centres[self.number]]
+            yield Crop(stream, self.number, total, time, row, tile, self.video.decoder)
+            self.number += 1
+        oldest = self.windows[self.number][0] if self.number < total else np.inf
+        self.held = {index: frame for index, frame in self.held.items() if index >= oldest}
+
+    def _sample(self) -> np.ndarray:
+        centres = self.video.sample(self.request.recipe.frames, self.request.recipe.fps)
+        count = nearest_multiple(len(centres), self.wants.multiple)
+        return centres if count == len(centres) else self.video.sample(count, None)
+
+    def _windows(self) -> np.ndarray:
+        return self.centres[:, None]
+
+    def _scale(self, picture: Picture) -> np.ndarray:
+        size = scaled_size(*picture.size, self.wants)
+        return picture.scaled(size, self.wants.interpolation, one_step=self._is_like_decord)
+
+    def _row(self, window: list[int]) -> np.ndarray:
+        return _cropped(self.held[window[0]], self.request)
+
+    def _thumbnail(self, row: np.ndarray, picture: Picture) -> np.ndarray | None:
+        return thumbnails.shrink(row)
 
 
-def _sampled(path: str, timeline: Timeline, recipe: Recipe, reader: Reader, scale: Scaler) -> Iterator[Crop]:
-    centres = timeline.sample(recipe.frames, recipe.fps)
-    times = timeline.times[centres]
-    reach = FLOW_STACK // 2 if recipe.backbone.flow else 0
-    windows = (centres[:, None] + np.arange(-reach, reach + 1)).clip(0, len(timeline.shown) - 1).tolist()
-    wanted = np.unique(windows).tolist()
-    decoder = "decord" if reader is read_with_decord else "pyav"
-    recent: dict[int, np.ndarray] = {}
-    number = 0
-    for position, pixels in enumerate(reader(path, timeline, wanted, scale)):
-        recent[wanted[position]] = timeline.upright(pixels)
-        while number < len(windows) and windows[number][-1] == wanted[position]:
-            frames = [recent[index] for index in windows[number]]
-            yield Crop(number, len(windows), times[number], _network_input(frames), decoder)
-            number += 1
-        recent = {index: frame for index, frame in recent.items() if index > wanted[position] - 2 * reach}
+class FlowStacks(Frames):
+    def _windows(self) -> np.ndarray:
+        reach = FLOW_STACK // 2
+        return (self.centres[:, None] + np.arange(-reach, reach + 1)).clip(0, len(self.video) - 1)
+
+    def _scale(self, picture: Picture) -> np.ndarray:
+        return picture.scaled(scaled_size(*self.video.size, self.wants), self.wants.interpolation)
+
+    def _row(self, window: list[int]) -> np.ndarray:
+        from features.decoding.flow import stack_flow
+
+        return _cropped(stack_flow([self.held[index] for index in window]), self.request)
+
+    def _thumbnail(self, row: np.ndarray, picture: Picture) -> None:
+        return None
 
 
-def _network_input(frames: list[np.ndarray]) -> np.ndarray:
-    if len(frames) == 1:
-        return frames[0]
-    from features.decoding.flow import stack_flow
+class MotionSteps(Frames):
+    """Pairs of frames a fixed time apart, so that the frame rate does not matter."""
 
-    return stack_flow(frames)
+    def __init__(self, request: Request, video: Video, is_alone: bool) -> None:
+        from features import motion  # OpenCV is slow to import
+
+        self._motion = motion
+        super().__init__(request, video, is_alone)
+
+    def only_scaling(self) -> None:
+        return None
+
+    def _sample(self) -> np.ndarray:
+        return self.video.sample(self._motion.STEPS, self.request.recipe.fps)
+
+    def _windows(self) -> np.ndarray:
+        return self._motion.pairs(self._times, self.centres)
+
+    def _scale(self, picture: Picture) -> np.ndarray:
+        return picture.scaled(self._motion.frame_size(*self.video.size), one_step=True, grey=True)
+
+    def _row(self, window: list[int]) -> np.ndarray:
+        first, second = window
+        seconds = float(self._times[second] - self._times[first])
+        return self._motion.describe(self.held[first], self.held[second], seconds)
+
+    def _thumbnail(self, row: np.ndarray, picture: Picture) -> np.ndarray:
+        return picture.scaled((thumbnails.SIDE, thumbnails.SIDE), one_step=True)
 
 
-def _image(path: str, preprocessing: Preprocessing) -> Iterator[Crop]:
-    try:
-        with Image.open(path) as opened:
-            check_size(*opened.size)
-            image = ImageOps.exif_transpose(opened)
-    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
-        if getattr(error, "errno", None):  # the disk's fault, not the file's
-            raise
-        raise UnreadableError(f"not a readable image: {str(error).replace(path, 'the file')}") from error
-    if image.mode.startswith("I;16"):  # convert() would clip these to white
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    method = Image.Resampling[preprocessing.interpolation.upper()]
-    resized = image.convert("RGB").resize(scaled_size(*image.size, preprocessing), method)
-    yield Crop(0, 1, 0.0, np.asarray(resized), "pillow")
+def _video(requests: Sequence[Request], video: Video) -> Iterator[Crop]:
+    streams = [_kind(request)(request, video, len(requests) == 1) for request in requests]
+    indices = sorted(set().union(*(stream.indices for stream in streams)))
+    latest = None
+    for picture in video.read(indices, only=streams[0].only_scaling() if len(streams) == 1 else None):
+        for number, stream in enumerate(streams):
+            if picture.index in stream.indices:
+                for made in stream.take(picture, number):
+                    if latest:
+                        yield latest
+                    latest = made
+    assert latest
+    yield latest._replace(decoder=video.decoder, note=video.note)  # known only once the reading has ended
+
+
+def _kind(request: Request) -> type[Frames]:
+    backbone = request.recipe.backbone
+    return MotionSteps if backbone.name == MOTION else FlowStacks if backbone.flow else Frames
+
+
+def _cropped(frame: np.ndarray, request: Request) -> np.ndarray:
+    view = request.recipe.view
+    down, across = np.random.default_rng([request.seed, view]).random(2) if view else (0.5, 0.5)
+    return crop(frame, request.preprocessing.crop, (down, across))
+
+
+def _image(requests: Sequence[Request]) -> Iterator[Crop]:
+    image = open_picture(requests[0].path)
+    for stream, request in enumerate(requests):
+        wants = request.preprocessing.framed(request.recipe)
+        method = Image.Resampling[wants.interpolation.upper()]
+        pixels = _cropped(np.asarray(image.resize(scaled_size(*image.size, wants), method)), request)
+        tile = thumbnails.shrink(pixels)
+        for number in range(wants.multiple):  # to a video model, a picture is a clip that stands still
+            yield Crop(stream, number, wants.multiple, 0.0, pixels, tile, "pillow")

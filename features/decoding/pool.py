@@ -9,11 +9,13 @@ import queue
 import socket
 import subprocess
 import sys
-from collections.abc import Callable, Iterable, Iterator
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from multiprocessing.connection import Connection
-from pathlib import Path
 
 import numpy as np
 
@@ -22,8 +24,9 @@ from features.errors import UserError
 from features.shards import Extracted, Failure
 
 WORKER_COMMAND = [sys.executable, "-P", "-m", "features.decoding.worker"]
+IDLE_SECONDS = 15
 Submit = Callable[[np.ndarray], Future[np.ndarray]]
-Pending = Callable[[], Extracted | Failure]
+Outcomes = Sequence[Extracted | Failure]  # one for each stream
 
 
 class WorkerLostError(Exception):
@@ -31,15 +34,14 @@ class WorkerLostError(Exception):
 
 
 class Worker:
-    def __init__(self, network: Path | None) -> None:
-        self._network = network
+    def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
 
-    def ask(self, request: Request, timeout: float) -> Iterator[Chunk | Finished | Failure]:
+    def ask(self, requests: Sequence[Request], timeout: float) -> Iterator[Chunk | Finished | Failure]:
         if self._process is None or self._process.poll() is not None:
             self._start()
+        self._load_networks(requests)
         try:
-            self._connection.send(request)
             while self._connection.poll(timeout):
                 reply = self._connection.recv()
                 yield reply
@@ -59,9 +61,8 @@ class Worker:
     def _start(self) -> None:
         ours, theirs = socket.socketpair()
         with theirs:
-            network = [str(self._network)] if self._network else []
             self._process = subprocess.Popen(
-                [*WORKER_COMMAND, str(theirs.fileno()), str(os.getpid()), *network],
+                [*WORKER_COMMAND, str(theirs.fileno()), str(os.getpid())],
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
                 stderr=subprocess.PIPE,
@@ -75,15 +76,23 @@ class Worker:
             said = self._process.communicate()[1].decode(errors="replace").strip().splitlines()
             raise UserError(f"A decoding process could not start: {said[-1] if said else 'killed'}") from None
 
+    def _load_networks(self, requests: Sequence[Request]) -> None:
+        """A failure here is no fault of the clip's, and would meet every other clip too."""
+        try:
+            self._connection.send(requests)
+            problem = self._connection.recv()
+        except (EOFError, OSError):
+            problem = "it was killed. If memory is short, lower --cores"
+        if problem:
+            raise UserError(f"A decoding process could not load its network: {problem}.")
+
 
 class DecodePool:
-    """Runs `network` in the workers, or hands their pixels to `submit`, or returns the pixels."""
+    """Gives features for a request that names a network or has a `Submit`, and pixels for any other."""
 
-    def __init__(
-        self, size: int, timeout: float, network: Path | None = None, submit: Submit | None = None
-    ) -> None:
-        self._timeout, self._submit = timeout, submit
-        self._workers = [Worker(network) for _ in range(size)]
+    def __init__(self, size: int, timeout: float) -> None:
+        self.size, self.timeout = size, timeout
+        self._workers = [Worker() for _ in range(size)]
         self._idle: queue.SimpleQueue[Worker] = queue.SimpleQueue()
         for worker in self._workers:
             self._idle.put(worker)
@@ -91,16 +100,14 @@ class DecodePool:
         self._closed = False
 
     def map(self, requests: Iterable[Request]) -> Iterator[Extracted | Failure]:
-        """Decoding starts at once, before the first outcome is asked for."""
-        return self._outcomes(self._threads.map(self._read, requests))
+        """For a single stream."""
+        return (outcomes[0] for outcomes in self.map_streams(([request] for request in requests), [None]))
 
-    def _outcomes(self, reads: Iterator[Pending]) -> Iterator[Extracted | Failure]:
-        try:
-            for pending in reads:
-                yield pending()
-        except (Exception, KeyboardInterrupt):
-            self.close()
-            raise
+    def map_streams(
+        self, clips: Iterable[Sequence[Request]], submits: Sequence[Submit | None]
+    ) -> Iterator[Outcomes]:
+        """Decode each clip once for all its streams. That starts at once, before an outcome is asked for."""
+        return self._outcomes(self._threads.map(partial(self._read, submits=submits), clips))
 
     def close(self) -> None:
         self._closed = True
@@ -108,33 +115,78 @@ class DecodePool:
         for worker in self._workers:
             worker.kill()
 
-    def _read(self, request: Request) -> Pending:
+    def _outcomes(self, reads: Iterator[Callable[[], Outcomes]]) -> Iterator[Outcomes]:
+        try:
+            for pending in reads:
+                yield pending()
+        except (Exception, KeyboardInterrupt):
+            self.close()
+            raise
+
+    def _read(self, requests: Sequence[Request], submits: Sequence[Submit | None]) -> Callable[[], Outcomes]:
         worker = self._idle.get()
         try:
-            return self._collect(worker, request)
+            return self._collect(worker, requests, submits)
         except WorkerLostError as lost:
             failure = Failure(str(lost), permanent=False)
         finally:
             self._idle.put(worker)
-        if request.recipe.decoder == "decord" and request.recipe.media == "video" and not self._closed:
-            return self._read(replace(request, recipe=replace(request.recipe, decoder="pyav")))
-        return lambda: failure
+        recipe = requests[0].recipe
+        if len(requests) == 1 and (recipe.decoder, recipe.media) == ("decord", "video") and not self._closed:
+            return self._read([replace(requests[0], recipe=replace(recipe, decoder="pyav"))], submits)
+        return lambda: [failure] * len(requests)
 
-    def _collect(self, worker: Worker, request: Request) -> Pending:
-        values: list[np.ndarray | Future[np.ndarray]] = []
-        times: list[float] = []
-        for reply in worker.ask(request, self._timeout):
+    def _collect(
+        self, worker: Worker, requests: Sequence[Request], submits: Sequence[Submit | None]
+    ) -> Callable[[], Outcomes]:
+        chunks: list[list[tuple[np.ndarray | Future[np.ndarray], list[float]]]] = [[] for _ in requests]
+        for reply in worker.ask(requests, self.timeout):
             if isinstance(reply, Chunk):
                 if reply.start == 0:
-                    values, times = [], []
-                values.append(self._submit(reply.values) if self._submit else reply.values)
-                times += reply.times
+                    chunks[reply.stream].clear()
+                submit, is_run = submits[reply.stream], requests[reply.stream].preprocessing.run
+                values = submit(reply.values[None] if is_run else reply.values) if submit else reply.values
+                chunks[reply.stream].append((values, reply.times))
 
-        def finish() -> Extracted | Failure:
+        def finish(stream: int) -> Extracted | Failure:
             if isinstance(reply, Failure):
                 return reply
             assert isinstance(reply, Finished)
-            arrays = [value.result() if isinstance(value, Future) else value for value in values]
-            return Extracted(np.concatenate(arrays), np.array(times), reply.thumbnails, reply.decoder)
+            arrays = [value.result() if isinstance(value, Future) else value for value, _ in chunks[stream]]
+            times = np.concatenate([times for _, times in chunks[stream]])
+            return Extracted(
+                np.concatenate(arrays), times, reply.thumbnails[stream], reply.decoder, reply.note
+            )
 
-        return finish
+        return lambda: [finish(stream) for stream in range(len(requests))]
+
+
+_resting: dict[int, tuple[DecodePool, threading.Timer]] = {}  # by process: a fork must not use its parent's
+
+
+@contextmanager
+def warm_pool(size: int, timeout: float) -> Iterator[DecodePool]:
+    """A pool that outlives the block a while, so that the next shard or data set finds networks loaded."""
+    pool, timer = _resting.pop(os.getpid(), (None, None))
+    if pool and timer:
+        timer.cancel()
+        if (pool.size, pool.timeout) != (size, timeout):
+            pool.close()
+            pool = None
+    pool = pool or DecodePool(size, timeout)
+    try:
+        yield pool
+    except BaseException:
+        pool.close()
+        raise
+    close_warm_pool()  # another thread may have left one meanwhile
+    timer = threading.Timer(IDLE_SECONDS, close_warm_pool)
+    timer.daemon = True
+    _resting[os.getpid()] = pool, timer
+    timer.start()
+
+
+def close_warm_pool() -> None:
+    if resting := _resting.pop(os.getpid(), None):
+        resting[1].cancel()
+        resting[0].close()

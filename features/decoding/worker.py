@@ -1,52 +1,77 @@
-"""A decoding process: `python -m features.decoding.worker SOCKET PARENT [NETWORK.onnx]`.
+"""A decoding process: `python -m features.decoding.worker SOCKET PARENT`.
 
-With a network it answers with features, and without one with pixels.
+It answers a request that names a network with features, and any other with pixels.
 """
 
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from multiprocessing.connection import Connection
 
 import av
 import numpy as np
 
 from features import thumbnails
-from features.backbones.onnx_runtime import load_network
+from features.backbones.onnx_runtime import Embed, open_session
 from features.decoding.clips import Crop, read_crops
 from features.decoding.messages import Chunk, Finished, Request
 from features.errors import UnreadableError
+from features.fingerprints import stamp
 from features.processes import exit_with_parent
 from features.shards import Failure
 
 CHUNK_FRAMES = 32
 
 
-def serve(connection: Connection, embed: Callable[[np.ndarray], np.ndarray]) -> None:
-    connection.send("ready")
+def serve(connection: Connection) -> None:
+    connection.send("")
+    sessions: dict[str, Embed] = {}
     while True:
-        request = connection.recv()
+        requests = connection.recv()
         try:
-            for reply in _replies(request, embed):
+            embeds = _open_networks(requests, sessions)
+        except Exception as error:
+            connection.send(f"{type(error).__name__}: {error}")
+            continue
+        connection.send("")  # the clip's time limit starts here
+        try:
+            for reply in _replies(requests, embeds):
                 connection.send(reply)
         except Exception as error:
             connection.send(_failure(error))
 
 
-def _replies(request: Request, embed: Callable[[np.ndarray], np.ndarray]) -> Iterator[Chunk | Finished]:
-    batch: list[Crop] = []
-    tiles: list[np.ndarray] = []
-    for crop in read_crops(request.path, request.recipe, request.preprocessing, request.seed):
+def _open_networks(requests: Sequence[Request], sessions: dict[str, Embed]) -> list[Embed | None]:
+    """`sessions` keeps those of the latest clip that needed any."""
+    keys = [request.network and f"{request.network} {stamp(request.network)}" for request in requests]
+    if any(key and key not in sessions for key in keys):
+        for key in sessions.keys() - keys:
+            del sessions[key]
+    for key, request in zip(keys, requests, strict=True):
+        if key and request.network and key not in sessions:
+            sessions[key] = open_session(request.network)
+    return [sessions[key] if key else None for key in keys]
+
+
+def _replies(requests: Sequence[Request], embeds: Sequence[Embed | None]) -> Iterator[Chunk | Finished]:
+    batches: list[list[Crop]] = [[] for _ in requests]
+    tiles: list[list[np.ndarray]] = [[] for _ in requests]
+    for crop in read_crops(requests):
+        batch, wants = batches[crop.stream], requests[crop.stream].preprocessing
         if crop.number == 0:
-            batch, tiles = [], []
+            batch.clear()
+            tiles[crop.stream].clear()
         batch.append(crop)
-        if crop.number % thumbnails.stride(crop.total) == 0 and not request.recipe.backbone.flow:
-            tiles.append(thumbnails.shrink(crop.pixels))
-        if len(batch) == CHUNK_FRAMES or crop.number == crop.total - 1:
-            values = embed(np.stack([item.pixels for item in batch]))
-            yield Chunk(batch[0].number, values, [item.time for item in batch])
-            batch = []
-    yield Finished(thumbnails.encode(tiles) if tiles else b"", crop.decoder)
+        if crop.thumbnail is not None:
+            tiles[crop.stream].append(crop.thumbnail)
+        size = wants.run_length(crop.total) if wants.run else CHUNK_FRAMES
+        if len(batch) == size or crop.number == crop.total - 1:
+            values = np.stack([item.pixels for item in batch])
+            if embed := embeds[crop.stream]:
+                values = embed(values[None] if wants.run else values)
+            yield Chunk(crop.stream, batch[0].number, values, [item.time for item in batch])
+            batch.clear()
+    yield Finished([thumbnails.encode(strip) if strip else b"" for strip in tiles], crop.decoder, crop.note)
 
 
 def _failure(error: Exception) -> Failure:
@@ -58,13 +83,12 @@ def _failure(error: Exception) -> Failure:
 
 
 def main() -> None:
-    socket, parent, *network = sys.argv[1:]
+    socket, parent = sys.argv[1:]
     exit_with_parent(int(parent))
-    embed = load_network(network[0]) if network else np.asarray
     # Decoders chatter about files they read correctly; real failures go back as replies.
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
     try:
-        serve(Connection(int(socket)), embed)
+        serve(Connection(int(socket)))
     except (EOFError, ConnectionError):
         return
 

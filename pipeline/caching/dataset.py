@@ -1,36 +1,48 @@
 """The last job of stage 1, and the handle that stage 2 reads through."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
+from features.backbones.catalogue import MOTION, stream_names
 from features.backbones.files import BackboneFiles
+from features.backbones.naming import backbone_named
 from features.cache import FeatureCache
 from features.errors import UserError
-from features.fingerprints import fingerprint
-from features.manifest import PARTS, Manifest, current_path
-from features.recipe import Backbone, Recipe
+from features.manifest import PARTS, Entry, Manifest, current_path
+from features.recipe import Recipe
 from features.storage import digest, holds, write_file
 from pipeline.caching.coverage import coverage, describe_coverage, usable_entries
 from pipeline.caching.extraction import FillStore
 from pipeline.caching.files import Files
-from pipeline.caching.preparation import PrepareBackbone
 from pipeline.caching.settings import Extraction
-from pipeline.runtime.escaping import csv_text
+from pipeline.runtime.escaping import csv_text, one_line
 from pipeline.runtime.jobs import Job
-from pipeline.runtime.workspace import Workspace, log
+from pipeline.runtime.messages import counted, log
+from pipeline.runtime.outputs import Outputs
+from pipeline.runtime.workspace import Workspace
+
+SKIPPED = "skipped.csv"
+NAMED = 5  # files that a line of the summary names
 
 
 def recipe_for(extraction: Extraction, media: str = "video") -> Recipe:
-    if extraction.weights and not extraction.weights.is_file():
-        raise UserError(f"--weights {extraction.weights} is not a file.")
-    weights = fingerprint(extraction.weights) if extraction.weights else ""
-    backbone = Backbone(extraction.backbone, weights, extraction.image_size)
+    names, framing = stream_names(extraction.backbone), extraction.framing
     if media == "image":
-        return Recipe(backbone, media, extraction.precision, "pillow", frames=1)
+        if names == [MOTION]:
+            raise UserError("Images have no motion. Pass another --backbone for --images.")
+        if MOTION in names:
+            log.info("Images have no motion, so that stream is left out for them.")
+        still = "+".join(name for name in names if name != MOTION)
+        backbone = backbone_named(still, extraction.weights, extraction.image_size)
+        return Recipe(backbone, media, extraction.precision, "pillow", frames=1, framing=framing)
+    backbone = backbone_named(extraction.backbone, extraction.weights, extraction.image_size)
     frames = 0 if extraction.fps else extraction.frames
-    return Recipe(backbone, media, extraction.precision, extraction.decoder, frames, extraction.fps)
+    return Recipe(
+        backbone, media, extraction.precision, extraction.decoder, frames, extraction.fps, framing=framing
+    )
 
 
 def views_of(manifest: Manifest) -> list[Manifest]:
@@ -58,9 +70,8 @@ class Dataset(Job):
         self._copies = [self.path, current_path(space.root)] if is_current else [self.path]
         self._fills = []
         if files:
-            prepare = PrepareBackbone(space, files, manifest.recipe, weights, after)
             wanted = [manifest, *views_of(manifest)]
-            self._fills = [FillStore(space, files, part.entries, part.recipe, prepare) for part in wanted]
+            self._fills = [FillStore(space, files, one.entries, one.recipe, weights, after) for one in wanted]
         self.key = digest(self.path.stem, is_current, [fill.key for fill in self._fills])
         self._is_done = False
 
@@ -79,11 +90,13 @@ class Dataset(Job):
 
     def work(self) -> None:
         if not self.cache:
-            write_file(self.space.root / "skipped.csv", skipped_text([self]))
-            video, reason = next(iter(self.cache.skipped.items()))
+            Outputs(self.space.root, "skipped").replace(skipped_file([self]))
+            (video, reason), count = next(iter(self.cache.skipped.items())), len(self.cache.skipped)
+            if count == 1:
+                raise UserError(f"The only file of {self.manifest.name} is not readable ({video}: {reason}).")
             raise UserError(
-                f"None of the {len(self.cache.skipped):,} files of {self.manifest.name} is readable "
-                f"({video}: {reason}). {self.space.root / 'skipped.csv'} has every reason."
+                f"None of the {count:,} files of {self.manifest.name} is readable "
+                f"({video}: {reason}). {self.space.root / SKIPPED} has every reason."
             )
         for path in self._copies:
             write_file(path, self._text)
@@ -99,34 +112,49 @@ class Dataset(Job):
     @cached_property
     def content_keys(self) -> dict[str, str]:
         """For each part, a digest of all that its features depend on."""
-        recipe = self.manifest.recipe
-        backbone = BackboneFiles(recipe.backbone, self.space.root)
-        weights = backbone.describe()["checksum"] if backbone.description.exists() else ""
         usable = usable_entries(self.cache)
-        return {
-            part: digest(recipe, weights, [entry for entry in usable if entry.part == part])
-            for part in (*PARTS, "")
-        }
+        keys = {}
+        for part in (*PARTS, ""):
+            entries = [entry for entry in usable if entry.part == part]
+            streams = [self._content_key(cache, entries) for cache in self.cache.streams.values()]
+            keys[part] = digest(streams) if len(streams) > 1 else streams[0]
+        return keys
 
     def log_coverage(self) -> None:
-        manifest, classes = self.manifest, coverage(self.cache)
+        manifest, cache, classes = self.manifest, self.cache, coverage(self.cache)
         for part in (*PARTS, ""):
             if any(row.part == part for row in classes):
                 log.info("  %s", describe_coverage(classes, part, limit=None))
-        log.info(
-            "%s: %s cached (%s), %s skipped%s.",
-            *(
-                manifest.name,
-                f"{len(self.cache):,}",
-                manifest.recipe.describe(),
-                f"{len(self.cache.skipped):,}",
-            ),
-            f" (reasons in {self.space.root / 'skipped.csv'})" if self.cache.skipped else "",
-        )
+        if cache.notes:
+            notes = [f"{video} ({note})" for video, note in cache.notes.items()]
+            log.warning("  %s read despite a fault: %s.", counted(len(notes), "video"), _some(notes))
+        if others := self.files and self.files.collection.passed_over:
+            names = [os.path.basename(path) for path in others]
+            kind = "images" if manifest.recipe.media == "image" else "videos"
+            log.info(
+                "  %s passed over, as not %s: %s.", counted(len(names), "other file"), kind, _some(names)
+            )
+        reasons = f" (reasons in {self.space.root / SKIPPED})" if cache.skipped else ""
+        cached = f"{len(cache):,} cached ({manifest.recipe.describe()})"
+        log.info("%s: %s, %s skipped%s.", manifest.name, cached, f"{len(cache.skipped):,}", reasons)
+
+    def _content_key(self, stream: FeatureCache, entries: list[Entry]) -> str:
+        (recipe,) = stream.manifest.recipe.streams()
+        has_weights = recipe.media != "imported" and recipe.backbone.name != MOTION
+        about = BackboneFiles(recipe.backbone, self.space.root).describe() if has_weights else {}
+        # A row that replaces one of the first release's has other features under the same fingerprint.
+        newer = [entry.id for entry in entries if entry.id not in stream.released]
+        return digest(recipe, about.get("checksum", ""), entries, *([newer] if newer else []))
 
 
-def skipped_text(datasets: Sequence[Dataset]) -> str:
-    return csv_text(("video", "reason"), [row for data in datasets for row in data.cache.skipped.items()])
+def skipped_file(datasets: Sequence[Dataset]) -> dict[str, str]:
+    rows = [row for data in datasets for row in data.cache.skipped.items()]
+    return {SKIPPED: csv_text(("video", "reason"), rows)}
+
+
+def _some(texts: Sequence[str]) -> str:
+    more = f" and {len(texts) - NAMED:,} more" if len(texts) > NAMED else ""
+    return one_line(", ".join(texts[:NAMED])) + more
 
 
 class Stage1(Job):
@@ -135,18 +163,23 @@ class Stage1(Job):
     def __init__(self, space: Workspace, datasets: Sequence[Dataset], use: str = "") -> None:
         self.space, self.datasets, self._use = space, datasets, use
         self.key = digest([data.key for data in datasets])
-        self._skipped = space.root / "skipped.csv"
+        self._written = Outputs(space.root, "skipped")
 
     def needs(self) -> Sequence[Job]:
         return self.datasets
 
     def done(self) -> bool:
-        return all(data.done() for data in self.datasets) and holds(
-            self._skipped, skipped_text(self.datasets)
-        )
+        return all(data.done() for data in self.datasets) and self._written.holds(skipped_file(self.datasets))
 
     def work(self) -> None:
-        write_file(self._skipped, skipped_text(self.datasets))
+        self._written.replace(skipped_file(self.datasets))
+
+    def lock_name(self) -> str:
+        return SKIPPED  # every run on this work folder writes the same file
+
+    def outputs(self) -> dict[str, Path]:
+        manifests = {f"manifest-{n}" if n else "manifest": data.path for n, data in enumerate(self.datasets)}
+        return manifests | {"skipped": self.space.root / SKIPPED}
 
     def report(self) -> None:
         if self._use:

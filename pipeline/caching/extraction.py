@@ -1,18 +1,20 @@
-"""The jobs that fill the store, one for each shard."""
+"""The jobs that fill the store: one for each shard's worth of clips, whose streams share a decoding."""
 
 import time
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tqdm import tqdm
 
 from features.decoding.messages import Request
-from features.decoding.pool import DecodePool
+from features.decoding.pool import Outcomes, Submit, warm_pool
 from features.fingerprints import stamp
 from features.manifest import Entry
 from features.recipe import Recipe
-from features.shards import Extracted, Failure, inspect_shard, write_shard
+from features.shards import Failure, inspect_shard, write_shard
 from features.storage import digest
 from features.store import Store
 from pipeline.caching.files import Files
@@ -20,26 +22,66 @@ from pipeline.caching.importing import read_array
 from pipeline.caching.preparation import PrepareBackbone
 from pipeline.data.collection import Item
 from pipeline.runtime.jobs import Job
-from pipeline.runtime.workspace import Workspace, log
+from pipeline.runtime.messages import log
+from pipeline.runtime.workspace import Workspace
+
+if TYPE_CHECKING:
+    from features.backbones.torch_runtime import BatchedNetwork
 
 IMAGES_PER_VIDEO = 8  # image shards hold this many times more
 
 
+class Stream:
+    """One backbone's share of an extraction."""
+
+    def __init__(self, recipe: Recipe, prepare: PrepareBackbone) -> None:
+        self.recipe, self.prepare = recipe, prepare
+        self._in_torch: BatchedNetwork | None = None
+
+    @cached_property
+    def onnx(self) -> Path | None:
+        return self.prepare.onnx()
+
+    def submit(self) -> Submit | None:
+        """What turns the workers' pixels into features, if the workers do not."""
+        if self.prepare.has_network and not self.onnx and not self._in_torch:
+            from features.backbones.export import open_backbone
+            from features.backbones.torch_runtime import BatchedNetwork
+
+            device = self.prepare.space.start_torch()
+            self._in_torch = BatchedNetwork(
+                open_backbone(self.prepare.backbone), device, self.recipe.precision
+            )
+        return self._in_torch.submit if self._in_torch else None
+
+    def close(self) -> None:
+        if self._in_torch:
+            self._in_torch.close()
+            self._in_torch = None
+
+
 class FillStore(Job):
-    """Extract whatever the store lacks of some entries, under one recipe."""
+    """Extract whatever the store lacks of some entries, in each stream of one recipe."""
 
     def __init__(
-        self, space: Workspace, files: Files, entries: list[Entry], recipe: Recipe, prepare: PrepareBackbone
+        self,
+        space: Workspace,
+        files: Files,
+        entries: list[Entry],
+        recipe: Recipe,
+        weights: Path | None = None,
+        after: Job | None = None,
     ) -> None:
-        self.space, self.files, self.recipe, self.prepare = space, files, recipe, prepare
-        store = Store(space.root, recipe)
-        self._damaged = store.damaged
+        self.space, self.files, self.recipe = space, files, recipe
+        # Motion has no crops, so its one cache serves every view, and is filled with the first.
+        recipes = [stream for stream in recipe.streams() if stream.view == recipe.view]
+        self._streams = [Stream(one, PrepareBackbone(space, files, one, weights, after)) for one in recipes]
+        stores = {stream: Store(space.root, stream.recipe) for stream in self._streams}
+        self._damaged = [path for store in stores.values() for path in store.damaged]
         for path in self._damaged:
             log.warning("The shard %s is damaged; whatever is needed of it will be extracted again.", path)
-        size = space.machine.shard_size * (IMAGES_PER_VIDEO if recipe.media == "image" else 1)
-        plan = store.plan((entry.fingerprint for entry in entries if entry.fingerprint), size)
-        self.shards = [ExtractShard(self, path, members) for path, members in plan.items()]
-        self.key = digest(recipe, list(plan))
+        self.shards = list(self._plan([entry.fingerprint for entry in entries if entry.fingerprint], stores))
+        self.key = digest(recipe, [shard.key for shard in self.shards])
         self._started = 0.0
         self._planned = time.time()
 
@@ -49,35 +91,18 @@ class FillStore(Job):
     def done(self) -> bool:
         return all(shard.done() for shard in self.shards) and not any(map(_is_damaged, self._damaged))
 
-    def run(self) -> None:
-        if "pool" in vars(self):
-            vars(self).pop("pool").close()
-        super().run()
-
     def work(self) -> None:
         for path in filter(_is_damaged, self._damaged):
             path.unlink(missing_ok=True)
 
-    @cached_property
-    def pool(self) -> DecodePool:
-        """Stays warm from shard to shard when they run in one process."""
-        backbone, precision, timeout = (
-            self.prepare.backbone,
-            self.recipe.precision,
-            self.space.machine.timeout,
-        )
-        if self.prepare.uses_onnx():
-            self.prepare.export()
-            return DecodePool(self.space.cores, timeout, network=backbone.onnx(precision))
-        from features.backbones.export import open_backbone
-        from features.backbones.torch_runtime import BatchedNetwork
-
-        network = BatchedNetwork(open_backbone(backbone), self.space.start_torch(), precision)
-        return DecodePool(self.space.cores, timeout, submit=network.submit)
+    def close_if_finished(self) -> None:
+        if all(shard.is_written() for shard in self.shards):
+            for stream in self._streams:
+                stream.close()
 
     def progress(self) -> tqdm:
         """A bar over all shards, whichever worker does them."""
-        finished = [shard for shard in self.shards if shard.path.exists()]
+        finished = [shard for shard in self.shards if shard.is_written()]
         self._started = self._started or (self._planned if finished else time.time())
         bar = tqdm(
             total=sum(len(shard.members) for shard in self.shards),
@@ -92,40 +117,74 @@ class FillStore(Job):
         bar.start_t = self._started
         return bar
 
+    def _plan(self, fingerprints: list[str], stores: dict[Stream, Store]) -> Iterator["ExtractShard"]:
+        """Clips go together if they lack the same streams, after the same earlier attempts."""
+        paths = {fingerprint: self.files.by_fingerprint[fingerprint].path for fingerprint in fingerprints}
+        outdated = {stream: store.outdated(paths) for stream, store in stores.items()}
+        lacks: dict[str, list[tuple[Stream, Path]]] = defaultdict(list)
+        for stream, store in stores.items():
+            for alike, members in store.plan(paths, max(1, len(paths)), outdated[stream]).items():
+                for fingerprint in members:
+                    lacks[fingerprint].append((stream, alike))
+        groups = defaultdict(list)
+        for fingerprint in filter(lacks.__contains__, paths):
+            groups[tuple(lacks[fingerprint])].append(fingerprint)
+        size = self.space.machine.shard_size * (IMAGES_PER_VIDEO if self.recipe.media == "image" else 1)
+        for lacking, group in groups.items():
+            for start in range(0, len(group), size):
+                members = group[start : start + size]
+                targets = {
+                    stream: next(iter(stores[stream].plan(members, size, outdated[stream])))
+                    for stream, _ in lacking
+                }
+                yield ExtractShard(self, targets, members)
+
 
 class ExtractShard(Job):
-    def __init__(self, whole: FillStore, path: Path, members: list[str]) -> None:
-        self.space, self.whole, self.path, self.members = whole.space, whole, path, members
-        self.key = f"{path.parent.name}-{path.stem}"
+    def __init__(self, whole: FillStore, paths: dict[Stream, Path], members: list[str]) -> None:
+        self.space, self.whole, self._paths, self.members = whole.space, whole, paths, members
+        self.key = digest([(path.parent.name, path.stem) for path in paths.values()])
 
     def needs(self) -> list[Job]:
-        return [self.whole.prepare]
+        return [stream.prepare for stream in self._paths]
 
     def done(self) -> bool:
-        return inspect_shard(self.path) is not None
+        return all(map(inspect_shard, self._paths.values()))
+
+    def is_written(self) -> bool:
+        return all(map(Path.exists, self._paths.values()))
 
     def work(self) -> None:
-        files, recipe = self.whole.files, self.whole.recipe
+        files, streams = self.whole.files, [s for s, path in self._paths.items() if not inspect_shard(path)]
         items = [files.by_fingerprint[fingerprint] for fingerprint in self.members]
-        outcomes, rows = self._outcomes(items), []
-        with self.whole.progress() as bar:
-            for item, fingerprint, outcome in zip(items, self.members, outcomes, strict=True):
-                is_same = _stamp_or_none(item.path) == files.prints.stamp(item.path)
-                changed = Failure("changed or vanished while it was being read", permanent=False)
-                rows.append((item.id, fingerprint, outcome if is_same else changed))
-                bar.update()
-        about = {} if recipe.media == "imported" else self.whole.prepare.backbone.describe()
-        write_shard(self.path, rows, recipe=recipe, backbone=about)
+        changed = [Failure("changed or vanished while it was being read", permanent=False)] * len(streams)
+        by_clip: list[Outcomes] = []
+        with warm_pool(self.space.cores, self.space.machine.timeout) as pool:
+            if self.whole.recipe.media == "imported":
+                outcomes: Iterator[Outcomes] = ([read_array(item.path)] for item in items)
+            else:
+                submits = [stream.submit() for stream in streams]
+                outcomes = pool.map_streams(self._requests(items, streams), submits)
+            with self.whole.progress() as bar:
+                for item, outcome in zip(items, outcomes, strict=True):
+                    is_same = _stamp_or_none(item.path) == files.prints.stamp(item.path)
+                    by_clip.append(outcome if is_same else changed)
+                    bar.update()
+        for stream, column in zip(streams, zip(*by_clip, strict=True), strict=True):
+            rows = zip((item.id for item in items), self.members, column, strict=True)
+            about = stream.prepare.backbone.saved_description()
+            write_shard(self._paths[stream], rows, recipe=stream.recipe, backbone=about)
+        self.whole.close_if_finished()
 
-    def _outcomes(self, items: list[Item]) -> Iterator[Extracted | Failure]:
-        recipe = self.whole.recipe
-        if recipe.media == "imported":
-            return (read_array(item.path) for item in items)
-        preprocessing = self.whole.prepare.backbone.preprocessing()
-        return self.whole.pool.map(
-            Request(item.path, recipe, preprocessing, int(fingerprint, 16))
+    def _requests(self, items: Sequence[Item], streams: Sequence[Stream]) -> list[list[Request]]:
+        wants = [(stream.recipe, stream.prepare.preprocessing(), stream.onnx) for stream in streams]
+        return [
+            [
+                Request(item.path, recipe, pixels, int(fingerprint, 16), item.span, onnx)
+                for recipe, pixels, onnx in wants
+            ]
             for item, fingerprint in zip(items, self.members, strict=True)
-        )
+        ]
 
 
 def _is_damaged(path: Path) -> bool:

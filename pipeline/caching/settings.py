@@ -3,9 +3,14 @@
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from features.recipe import MAX_FRAMES, RESNET50
+from pydantic import AfterValidator
+
+from features.backbones.catalogue import RESNET50, stream_names
+from features.recipe import MAX_FRAMES
 from models.settings import setting
 from pipeline.runtime.settings import AnyCase, Location
+
+BackboneName = Annotated[str, AfterValidator(lambda text: "+".join(stream_names(text)))]
 
 
 @dataclass(frozen=True)
@@ -14,7 +19,9 @@ class Extraction:
 
     frames: int = setting(10, "Frames a video, as in the CMN paper's ablations.", ge=1, le=MAX_FRAMES)
     fps: float | None = setting(None, "Frames a second instead, for variable lengths.", gt=0, le=1000)
-    backbone: str = setting(RESNET50, "torchvision's ImageNet V1 ResNet-50, or any timm model name.")
+    backbone: BackboneName = setting(
+        RESNET50, "resnet50, clip, siglip, xclip, vjepa2, motion, a timm name or a hub id; A+B joins."
+    )
     weights: Location | None = setting(None, "A safetensors file to use instead of the hub's weights.")
     image_size: int | None = setting(
         None, "Input side in pixels; the backbone's own by default.", ge=32, le=1024
@@ -24,6 +31,9 @@ class Extraction:
     )
     decoder: Annotated[Literal["decord", "pyav"], AnyCase] = setting(
         "decord", "PyAV reads whatever decord gets wrong in either case."
+    )
+    framing: Annotated[Literal["crop", "whole"], AnyCase] = setting(
+        "crop", "The papers' centre crop, or the whole picture squeezed into a square."
     )
 
 
