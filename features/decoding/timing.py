@@ -100,11 +100,17 @@ def shifts_for(packets: np.ndarray, tick: float, duration: float, may_jump: bool
     """Wherever the clock restarts or jumps, what follows is moved to just after what went before."""
     shifts = np.zeros(len(packets))
     timed = np.flatnonzero(~np.isnan(packets["pts"] + packets["dts"]) & ~packets["is_hidden"])
-    pts, steps = packets["pts"][timed], np.diff(packets["dts"][timed])
+    pts, dts = packets["pts"][timed], packets["dts"][timed]
+    steps, far = np.diff(dts), max(JUMP_SECONDS / tick, 10 * duration)
     restarts = (steps < 0) & (np.diff(pts) < 0) & (packets["is_key"][timed[1:]] | (steps * tick < -1))
-    jumps = may_jump & (steps > max(JUMP_SECONDS / tick, 10 * duration))
-    breaks = np.flatnonzero(restarts | jumps) + 1
-    pieces = np.split(pts, breaks)
+    breaks = np.flatnonzero(restarts | (may_jump & (steps > far))) + 1
+    if not len(breaks):
+        return shifts
+    # A frame with no time of its own, just before a jump, is given one from after it.
+    mended = np.where(may_jump & (pts - dts > far), dts + duration, pts)
+    pieces = np.split(mended, breaks)
     for place, before, after in zip(breaks, pieces, pieces[1:], strict=False):
         shifts[timed[place]] = before.max() + duration - after.min()
-    return shifts.cumsum()
+    shifts = shifts.cumsum()
+    shifts[timed] += mended - pts
+    return shifts

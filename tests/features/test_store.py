@@ -1,3 +1,6 @@
+from dataclasses import replace
+
+import av
 import h5py
 import numpy as np
 import pytest
@@ -10,6 +13,7 @@ from features.recipe import Recipe
 from features.shards import Extracted, Failure, inspect_shard, read_rows, write_shard
 from features.store import Store
 from features.text import tidy
+from tests.features.footage import encode, remux
 
 
 def clip(value=1.0):
@@ -81,3 +85,52 @@ def test_class_names_are_tidied():
         "wave 1",
         "hurling (sport)",
     ]
+
+
+def write_as_released(path, items):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(shards, "REVISION", 1)
+        write_shard(path, items)
+
+
+def test_only_rows_that_the_release_read_wrongly_are_replaced_and_files_are_probed_once(
+    tmp_path, monkeypatch
+):
+    paths = {
+        "plain": encode(tmp_path / "plain.mp4", range(9)),
+        "interlaced": encode(tmp_path / "interlaced.mp4", range(9), options={"x264-params": "tff=1"}),
+        "hdr": encode(tmp_path / "hdr.mp4", range(9), color_trc=18),
+        "joined": encode(tmp_path / "joined.ts", range(9)),
+    }
+    paths["joined"].write_bytes(2 * paths["joined"].read_bytes())
+    shapes = [
+        encode(tmp_path / f"{n}.webm", [np.zeros((n, 32, 3), np.uint8)] * 3, "libvpx") for n in (32, 48)
+    ]
+    paths["turned"] = remux(tmp_path / "turned.webm", *shapes)
+    paths = {name: str(path) for name, path in paths.items()}
+    rows = [(name, name, clip(1)) for name in paths] + [("cut", "cut", Failure("truncated", True))]
+    write_as_released(Recipe().folder(tmp_path) / "ffffffffffffffff.h5", rows)
+
+    store = Store(tmp_path, Recipe())
+    assert store.released == set(paths) and store.outdated(paths) == set(paths) - {"plain"}
+    monkeypatch.setattr(av, "open", None)
+    plan = store.plan([*paths, "cut"], 8, store.outdated(paths))
+    assert list(plan.values()) == [["interlaced", "hdr", "joined", "turned", "cut"]]
+    outcomes = {"cut": Failure("truncated", True), "hdr": replace(clip(2), note="a frame is lost")}
+    for path, members in plan.items():
+        write_shard(path, [(name, name, outcomes.get(name, clip(2))) for name in members])
+
+    store = Store(tmp_path, Recipe())
+    values = {name: next(read_rows(path, [row]))[0, 0] for name, (path, row) in store.places.items()}
+    assert values == dict.fromkeys(paths, 2) | {"plain": 1}
+    assert (store.released, store.notes) == ({"plain"}, {"hdr": "a frame is lost"})
+    assert not store.plan([*paths, "cut"], 8, store.outdated(paths))
+
+
+def test_imports_that_the_release_flattened_are_outdated(tmp_path):
+    recipe, paths = Recipe(media="imported"), {}
+    for name, value in {"tiny": 1e-8, "ordinary": 0.5}.items():
+        paths[name] = str(tmp_path / f"{name}.npy")
+        np.save(paths[name], clip(value).values)
+    write_as_released(recipe.folder(tmp_path) / "a.h5", [(name, name, clip(0)) for name in paths])
+    assert Store(tmp_path, recipe).outdated(paths) == {"tiny"}
