@@ -5,10 +5,11 @@ from contextlib import suppress
 from itertools import chain, islice
 
 import av
+import numpy as np
 from av.container import InputContainer
 
 from features.decoding.pictures import Decoded
-from features.decoding.timing import Timeline
+from features.decoding.timeline import Timeline
 from features.errors import UnreadableError
 
 # These have no index, and a clock that may restart or be absent.
@@ -92,15 +93,16 @@ def _sought(
     container: InputContainer, stream: av.VideoStream, timeline: Timeline, start: int
 ) -> Iterator[av.Packet]:
     """Nothing, if the seek misses."""
-    row = timeline.packets[start]
+    # In MPEG-PS not every packet has a place of its own, and the first after a seek is a remnant.
+    placed = np.flatnonzero(timeline.packets["pos"][: start + 1] >= 0)[-3:]
     try:
         if container.format.flags & SOUGHT_BY_BYTE:
-            container.seek(int(row["pos"]), unsupported_byte_offset=True)
+            container.seek(int(timeline.packets["pos"][placed[0]]), unsupported_byte_offset=True)
         else:
-            container.seek(int(row["pts" if timeline.indexed else "dts"]), stream=stream)
-    except (av.FFmpegError, ValueError):
+            container.seek(int(timeline.packets["pts" if timeline.indexed else "dts"][start]), stream=stream)
+        return islice(_from_packet(demux(container, stream), timeline, placed[-1]), start - placed[-1], None)
+    except (av.FFmpegError, ValueError, IndexError):
         return iter(())
-    return _from_packet(demux(container, stream), timeline, start) if row["pos"] >= 0 else iter(())
 
 
 def _from_packet(packets: Iterator[av.Packet], timeline: Timeline, start: int) -> Iterator[av.Packet]:

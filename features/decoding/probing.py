@@ -13,7 +13,7 @@ from av.container import InputContainer
 from features.decoding.geometry import check_size
 from features.decoding.packets import Decoder, demux, main_stream
 from features.decoding.pictures import Decoded, needs_filters, turn_of
-from features.decoding.timing import PACKET, Footage, Timeline, filled, shifts_for
+from features.decoding.timeline import PACKET, Footage, Timeline, filled, shifts_for
 from features.errors import UnreadableError
 from features.fingerprints import stamp
 

@@ -1,155 +1,116 @@
-"""When a player shows each frame, read from the packets without decoding them."""
+"""When a player shows each frame, worked out from the packets without decoding them."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
-import av
 import numpy as np
-from av.container import InputContainer
 
-from features.decoding.geometry import check_size
-from features.errors import UnreadableError
-from features.recipe import MAX_FRAMES
+from features.decoding.pictures import Turn
 
-# Other containers, AVI above all, guess their packets' presentation times.
-INDEXED_FORMATS = ("mov", "matroska")
+# A packet's fields, as its container gives them. A missing time is NaN.
+PACKET = np.dtype(
+    [("pts", "f8"), ("dts", "f8"), ("pos", "i8"), ("size", "i4"), ("is_key", "?"), ("is_hidden", "?")]
+)
+JUMP_SECONDS = 10  # as in ffmpeg: where a clock may be reset, a longer gap is no pause
 
 
 @dataclass(frozen=True)
-class Timeline:
+class Footage:
+    """What a video's first frame and headers say."""
+
     stream: int
     codec: str
     pixel_format: str
     width: int
     height: int
     pixel_aspect: float
-    turn: tuple[int, int, int, int]  # signs of the display matrix's a, b, c, d
+    turn: Turn
+    is_interlaced: bool
+    is_plain: bool  # needs no filter, and keeps its shape
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """A whole file, or a stretch of it that begins at a key frame. Times are in ticks."""
+
+    footage: Footage
     tick: float  # seconds
-    packet_pts: np.ndarray  # in decoding order, hidden lead-in included
-    is_key: np.ndarray
-    shown: np.ndarray  # pts of the frames that a player shows, in order
-    last_duration: float  # ticks
+    packets: np.ndarray  # of PACKET, in decoding order, hidden lead-in included
+    shifts: np.ndarray  # what to add to each packet's times, to undo jumps and restarts
+    shown: np.ndarray  # when each frame that a player shows appears, in order
+    last_duration: float
+    origin: float  # when the file's first frame appears
     indexed: bool  # each packet's pts can be trusted to name one frame
+    stamped: bool  # pts are in showing order, where other containers, AVI above all, only guess them
+    is_whole: bool = True
+    has_broken_packets: bool = False
+    missing: float = 0.0  # seconds cut off the end; NaN if that is unknown
 
     @property
-    def times(self) -> np.ndarray:
-        return (self.shown - self.shown[0]) * self.tick
+    def duration(self) -> float:
+        """Seconds from the file's first frame to the end of this timeline."""
+        return float(self.shown[-1] + self.last_duration - self.origin) * self.tick
+
+    @cached_property
+    def pts(self) -> np.ndarray:
+        return filled(self.packets["pts"] + self.shifts, self.last_duration)
+
+    @cached_property
+    def order(self) -> np.ndarray:
+        """The number of each shown frame's packet."""
+        visible = np.flatnonzero(~self.packets["is_hidden"])
+        return visible[np.argsort(self.pts[visible], kind="stable")]
+
+    @cached_property
+    def keys(self) -> np.ndarray:
+        """The packets that decoding can start from."""
+        return np.flatnonzero(self.packets["is_key"])
 
     @property
     def has_open_groups(self) -> bool:
         """Whether any frame is shown before the key frame that it is decoded after."""
-        latest_key = np.maximum.accumulate(np.arange(len(self.is_key)) * self.is_key)
-        return bool((self.packet_pts < self.packet_pts[latest_key]).any())
+        latest_key = np.maximum.accumulate(np.arange(len(self.packets)) * self.packets["is_key"])
+        return bool((self.pts < self.pts[latest_key]).any())
 
-    def sample(self, frames: int, fps: float | None) -> np.ndarray:
-        """Indices of the frames showing at the centres of equal stretches of the clip."""
-        starts = self.shown - self.shown[0]
-        span = starts[-1] + self.last_duration
-        count = max(1, round(span * self.tick * fps)) if fps else frames
-        if count > MAX_FRAMES:
-            raise UnreadableError(f"{count:,} frames is past the limit of {MAX_FRAMES:,}; lower --fps")
-        centres = (2 * np.arange(count) + 1) * span / (2 * count)
-        return np.searchsorted(starts, centres, side="right") - 1
+    def key_for(self, number: int) -> int:
+        """Where to start for this packet's frame. One shown before its key frame needs the group before."""
+        place = int(np.searchsorted(self.keys, number, side="right")) - 1
+        while place >= 0 and self.pts[self.keys[place]] > self.pts[number]:
+            place -= 1
+        return int(self.keys[place]) if place >= 0 else 0
 
-    def recounted(self, decoded_pts: list[int | None]) -> "Timeline":
+    def recounted(self, times: list[float]) -> "Timeline":
         """The timeline of a file whose packets turned out not to be one frame each."""
-        return replace(self, shown=_shown(decoded_pts, self.last_duration), indexed=False)
-
-    def upright(self, pixels: np.ndarray) -> np.ndarray:
-        a, b, c, d = self.turn
-        return pixels.swapaxes(0, 1)[::b, ::c] if b and c else pixels[:: d or 1, :: a or 1]
+        shown = np.sort(filled(np.array(times), self.last_duration))
+        return replace(self, shown=shown, origin=shown[0], indexed=False)
 
 
-def probe(path: str) -> Timeline:
-    with av.open(path) as container:
-        stream = _main_stream(container)
-        codec = stream.codec_context
-        check_size(codec.width or 1, codec.height or 1)
-        codec.thread_count = 1
-        pts: list[int | None] = []
-        is_key, visible = [], []
-        first, last, last_duration = None, -np.inf, 0
-        for packet in container.demux(stream):
-            if first is None:
-                first = next(iter(packet.decode()), None)
-            if not packet.size:
-                continue
-            if packet.is_corrupt and container.format.name != "mpegts":  # there it marks a mere splice
-                raise UnreadableError(f"truncated or damaged after {len(pts)} frames")
-            pts.append(packet.pts)
-            is_key.append(packet.is_keyframe)
-            if not packet.is_discard:
-                visible.append(packet.pts)
-                if packet.pts is not None and packet.pts >= last:
-                    last, last_duration = packet.pts, packet.duration or 0
-        if first is None or not visible:
-            raise UnreadableError("no frame can be decoded")
-        tick = float(stream.time_base or 1)
-        duration = last_duration or 1 / (float(stream.guessed_rate or 25) * tick)
-        has_index = container.format.name.startswith(INDEXED_FORMATS)
-        timeline = Timeline(
-            stream=stream.index,
-            codec=codec.name,
-            pixel_format=first.format.name,
-            width=first.width,
-            height=first.height,
-            pixel_aspect=float(stream.sample_aspect_ratio or 1),
-            turn=_turn(first),
-            tick=tick,
-            packet_pts=np.array([value or 0 for value in pts]),
-            is_key=np.array(is_key),
-            shown=_shown(visible, duration),
-            last_duration=duration,
-            indexed=has_index and None not in pts and len(set(pts)) == len(pts),
-        )
-        declared = (container.duration or 0) / av.time_base
-    check_size(timeline.width * timeline.pixel_aspect, timeline.height)
-    if has_index and _falls_short((timeline.shown[-1] + duration) * tick, declared):
-        _check_other_streams(path, declared)
-    return timeline
-
-
-def _main_stream(container: InputContainer) -> av.VideoStream:
-    cover = av.stream.Disposition.attached_pic
-    streams = [stream for stream in container.streams.video if not stream.disposition & cover]
-    if not streams:
-        raise UnreadableError("no video stream")
-    best = container.streams.best("video")
-    stream = next((stream for stream in streams if stream is best), streams[0])
-    if stream.codec_context is None:
-        raise UnreadableError("no decoder for its video codec")
-    return stream
-
-
-def _shown(pts: list[int | None], duration: float) -> np.ndarray:
+def filled(times: np.ndarray, duration: float) -> np.ndarray:
     """A frame with no time of its own follows the latest one so far."""
-    filled: list[float] = []
-    latest = -duration
-    for value in pts:
-        filled.append(latest + duration if value is None else value)
-        latest = max(latest, filled[-1])
-    return np.sort(filled)
+    if not np.isnan(times).any():
+        return times
+    result, latest = np.empty_like(times), -duration
+    for number, time in enumerate(map(float, times)):
+        result[number] = time = latest + duration if time != time else time
+        latest = max(latest, time)
+    return result
 
 
-def _turn(frame: av.VideoFrame) -> tuple[int, int, int, int]:
-    matrix = frame.side_data.get("DISPLAYMATRIX")
-    if matrix is None:
-        return 1, 0, 0, 1
-    values = np.frombuffer(bytes(matrix), np.int32)[[0, 1, 3, 4]].astype(float)
-    a, b, c, d = np.sign(values * (np.abs(values) > np.abs(values).max() / 2)).astype(int).tolist()
-    return a, b, c, d
-
-
-def _falls_short(seconds: float, declared: float) -> bool:
-    return seconds < 0.9 * declared - 0.5
-
-
-def _check_other_streams(path: str, declared: float) -> None:
-    """Sound or subtitles may outlast the picture; if nothing does, the file was cut off."""
-    with av.open(path) as container:
-        end = max(
-            float((packet.pts + (packet.duration or 0)) * (packet.time_base or 0))
-            for packet in container.demux()
-            if packet.pts is not None
-        )
-    if _falls_short(end, declared):
-        raise UnreadableError(f"truncated: it ends after {end:.1f} of {declared:.1f} seconds")
+def shifts_for(packets: np.ndarray, tick: float, duration: float, may_jump: bool) -> np.ndarray:
+    """Wherever the clock restarts or jumps, what follows is moved to just after what went before."""
+    shifts = np.zeros(len(packets))
+    timed = np.flatnonzero(~np.isnan(packets["pts"] + packets["dts"]) & ~packets["is_hidden"])
+    pts, dts = packets["pts"][timed], packets["dts"][timed]
+    steps, far = np.diff(dts), max(JUMP_SECONDS / tick, 10 * duration)
+    restarts = (steps < 0) & (np.diff(pts) < 0) & (packets["is_key"][timed[1:]] | (steps * tick < -1))
+    breaks = np.flatnonzero(restarts | (may_jump & (steps > far))) + 1
+    if not len(breaks):
+        return shifts
+    # A frame with no time of its own, just before a jump, is given one from after it.
+    mended = np.where(may_jump & (pts - dts > far), dts + duration, pts)
+    pieces = np.split(mended, breaks)
+    for place, before, after in zip(breaks, pieces, pieces[1:], strict=False):
+        shifts[timed[place]] = before.max() + duration - after.min()
+    shifts = shifts.cumsum()
+    shifts[timed] += mended - pts
+    return shifts

@@ -10,11 +10,11 @@ from typing import TypeVar
 
 import numpy as np
 
-from features.decoding import reading as readers
+from features.decoding import readers
 from features.decoding.frame_folders import FOLDER_RATE, numbered_frames, read_frame
 from features.decoding.pictures import Decoded, Picture, Size, turned
 from features.decoding.probing import SLACK_SECONDS, Span, probe
-from features.decoding.timing import Timeline
+from features.decoding.timeline import Timeline
 from features.errors import UnreadableError
 from features.recipe import MAX_FRAMES
 

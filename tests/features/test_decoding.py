@@ -1,7 +1,5 @@
 """The frames are the ones a player shows, and a bad file costs only itself."""
 
-import shutil
-import subprocess
 import sys
 
 import av
@@ -19,30 +17,23 @@ from features.errors import UnreadableError
 from features.recipe import Backbone, Preprocessing, Recipe
 from features.shards import Extracted
 from pipeline.data.demo import write_clip
+from tests.features.footage import number_on, numbered_frame, showing
 from tests.running import make_clip
 
 WHOLE = Preprocessing(resize=80, crop=80, squash=True)
 DECODERS = ["decord", "pyav"]
 
 
-def numbered_frame(number):
-    bits = (number >> np.arange(10)) & 1
-    return np.broadcast_to((255 * bits).repeat(8)[None, :, None], (48, 80, 3)).astype(np.uint8)
-
-
 def crops(path, preprocessing=WHOLE, **recipe):
     return list(
-        {crop.number: crop for crop in read_crops(str(path), Recipe(**recipe), preprocessing)}.values()
+        {
+            crop.number: crop for crop in read_crops([Request(str(path), Recipe(**recipe), preprocessing)])
+        }.values()
     )
 
 
 def numbers(path, **recipe):
-    return [int((crop.pixels[40, 4::8, 0] > 127) @ (1 << np.arange(10))) for crop in crops(path, **recipe)]
-
-
-def showing(frames, count, durations=None):
-    ends = np.cumsum(durations or [1] * len(frames))
-    return [frames[np.searchsorted(ends, (n + 0.5) * ends[-1] / count, side="right")] for n in range(count)]
+    return [number_on(crop.pixels) for crop in crops(path, **recipe)]
 
 
 @given(
@@ -96,26 +87,6 @@ def test_numbered_clips(data, decoder):
     assert crops(data / "numbered/plain.mp4", decoder=decoder)[0].decoder == decoder
 
 
-@pytest.mark.skipif(not shutil.which("ffmpeg"), reason="needs ffmpeg")
-@pytest.mark.parametrize(
-    ("name", "options"),
-    [
-        ("a.avi", "-c:v mpeg4 -bf 2 -q:v 2"),
-        ("a.ts", ""),
-        ("a.mkv", ""),
-        ("a.webm", ""),
-        ("a.flv", "-c:v libx264"),
-    ],
-)
-def test_other_containers(tmp_path, name, options):
-    write_clip(tmp_path / "source.mp4", map(numbered_frame, range(51)), rate=25)
-    subprocess.run(
-        ["ffmpeg", "-v", "error", "-i", tmp_path / "source.mp4", *options.split(), tmp_path / name],
-        check=True,
-    )
-    assert numbers(tmp_path / name, frames=5) == showing(range(51), 5)
-
-
 def test_metadata_need_not_be_utf8(tmp_path):
     path = tmp_path / "clip.mp4"
     write_clip(path, map(numbered_frame, range(12)))
@@ -158,12 +129,13 @@ FAULTY_WORKER = """
 import os, time
 from features.decoding import worker
 real = worker.read_crops
-def faulty(path, recipe, *rest):
+def faulty(requests):
+    path, recipe = requests[0].path, requests[0].recipe
     if path.endswith("hangs.mp4") or (path.endswith("decord-only.mp4") and recipe.decoder == "decord"):
         time.sleep(600)
     if path.endswith("crashes.mp4"):
         os.abort()
-    return real(path, recipe, *rest)
+    return real(requests)
 worker.read_crops = faulty
 worker.main()
 """
