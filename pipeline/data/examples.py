@@ -35,13 +35,13 @@ def read_pile(path: Path, workdir: Path | None = None) -> Collection:
 
 def _from_folders(root: Path, workdir: Path | None) -> Collection:
     found = find_videos(root, workdir)
-    on_top = [item for item in found.items if "/" not in item.id and os.path.isdir(item.path)]
-    if on_top:
-        raise UserError(
-            f"{on_top[0].path} holds images where a class's videos belong. If they are the frames of one "
-            "video, move the folder into a class folder: CLASS/VIDEO/0001.jpg."
-        )
     items = by_class_folder(found)
+    for file, item in zip(found.items, items, strict=True):
+        if (not item.label or "/" not in file.id) and os.path.isdir(file.path):
+            raise UserError(
+                f"{file.path} holds images where a class's videos belong. If they are the frames of one "
+                "video, move the folder into a class folder: CLASS/VIDEO/0001.jpg."
+            )
     if empty := empty_classes(found, workdir):
         more = f" (nor do {', '.join(path.name for path in empty[1:12])})" * (len(empty) > 1)
         raise UserError(

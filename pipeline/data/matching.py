@@ -87,6 +87,8 @@ class _Index:
                 files = self._named(row) or self._by_id.get(name, [])  # a bare YouTube id
         elif not files and row.part not in self._rooted_parts:
             files = self._moved(row)
+        elif not files and row.names_its_class:  # one row with a prefix, among rows without
+            files = [file for file in self._named(row, letters(row.label)) if len(folders_of(file)) == 1]
         return _only(row, files)
 
     def _named(self, row: Row, place: str | None = None) -> list[Item]:
