@@ -19,6 +19,7 @@ from features.errors import UnreadableError
 from features.recipe import MAX_FRAMES
 
 MUCH = 0.25  # with more than this share gone, what is left no longer stands for the video
+ROUNDING_SECONDS = 1  # people round the end of a span up
 Scaling = tuple[Size, str]  # and its interpolation
 T = TypeVar("T")
 
@@ -36,7 +37,7 @@ class Video(ABC):
         if span:
             # A time typed in seconds names the frame that starts then, whichever way it was rounded.
             start, stop = (round(time / tick, 6) for time in span)
-            self._check_span(span, end * tick)
+            self.remarks += filter(None, [check_span(span, end * tick)])
             first = max(0, int(np.searchsorted(starts, start, side="right")) - 1)
             self._stretch = range(first, max(first + 1, int(np.searchsorted(starts, stop))))
             self._starts = (starts[first : self._stretch.stop] - start).clip(0)
@@ -92,17 +93,6 @@ class Video(ABC):
     def _picture(self, index: int, decoded: Decoded) -> Picture:
         return Picture(index, decoded)
 
-    def _check_span(self, span: Span, end: float) -> None:
-        start, stop = span
-        words = f"the span {start:g}–{stop:g} s"
-        if start < 0 or stop <= start:
-            raise UnreadableError(f"{words} is empty")
-        excess = stop - end if math.isfinite(stop) else 0
-        if start >= end or excess > max(2 * SLACK_SECONDS, MUCH * (stop - start)):
-            raise UnreadableError(f"{words} lies past the end of the video, at {end:.1f} s")
-        if excess > 2 * SLACK_SECONDS:  # less is a time rounded up to the second
-            self.remarks.append(f"{words} was cut to the end of the video, at {end:.1f} s")
-
 
 class _File(Video):
     def __init__(self, path: str, timeline: Timeline, span: Span | None, reader: str) -> None:
@@ -111,7 +101,9 @@ class _File(Video):
         self._path, self._timeline, self._reader = path, timeline, reader
         self.decoder = "pyav"
         if timeline.missing and not span:
-            self._remark_on_cut(timeline.missing)
+            if timeline.missing > MUCH * (self.duration + timeline.missing) + SLACK_SECONDS:
+                raise UnreadableError(_cut_off(timeline))
+            self.remarks.append(_cut_off(timeline))
 
     @property
     def size(self) -> tuple[float, float]:
@@ -134,15 +126,6 @@ class _File(Video):
         if self.decoder == "decord":  # which may have resized it already
             picture.size = self.size
         return picture
-
-    def _remark_on_cut(self, missing: float) -> None:
-        if math.isnan(missing):
-            self.remarks.append(f"cut off after {self.duration:.1f} seconds")
-            return
-        words = f"truncated: it ends after {self.duration:.1f} of {self.duration + missing:.1f} seconds"
-        if missing > MUCH * (self.duration + missing) + SLACK_SECONDS:
-            raise UnreadableError(words)
-        self.remarks.append(words)
 
 
 class _Folder(Video):
@@ -195,9 +178,31 @@ def read_video(
             return
 
 
-def duration_of(path: str) -> float:
-    """Seconds of picture that the file really holds, whatever its header says."""
-    return _Folder(path, None).duration if os.path.isdir(path) else probe(path).duration
+def measure(path: str) -> tuple[float, str]:
+    """The seconds of picture that a video really holds, whatever its header says, and a note if it is cut off."""
+    if os.path.isdir(path):
+        return _Folder(path, None).duration, ""
+    timeline = probe(path)
+    return timeline.duration, _cut_off(timeline)
+
+
+def check_span(span: Span, duration: float) -> str:
+    """Refuses a span that the video does not hold, and gives a note if only its end is missing."""
+    start, stop = span
+    words = f"the span {start:g}–{stop:g} s"
+    if start < 0 or stop <= start:
+        raise UnreadableError(f"{words} is empty")
+    excess = stop - duration if math.isfinite(stop) else 0
+    if start >= duration or excess > max(ROUNDING_SECONDS, MUCH * (stop - start)):
+        raise UnreadableError(f"{words} lies past the end of the video, at {duration:.1f} s")
+    return f"{words} was cut to the end of the video, at {duration:.1f} s" if excess > ROUNDING_SECONDS else ""
+
+
+def _cut_off(timeline: Timeline) -> str:
+    if math.isnan(timeline.missing):
+        return f"cut off after {timeline.duration:.1f} seconds"
+    whole = timeline.duration + timeline.missing
+    return f"truncated: it ends after {timeline.duration:.1f} of {whole:.1f} seconds" if timeline.missing else ""
 
 
 def _readers_for(timeline: Timeline, span: Span | None, decoder: str) -> list[str]:

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from features.decoding import packets, probing
-from features.decoding.video import duration_of, read_video
+from features.decoding.video import measure, read_video
 from features.errors import UnreadableError
 from tests.features.footage import (
     OPEN_GROUPS,
@@ -59,7 +59,7 @@ def difference(first, second):
 def test_every_kind_of_file_is_read_whole(recordings, name):
     seen = watch(recordings / name)
     assert (seen.numbers, seen.note) == (showing(range(LENGTH), 10), "")
-    assert duration_of(str(recordings / name)) == pytest.approx(LENGTH / RATE)
+    assert measure(str(recordings / name)) == (pytest.approx(LENGTH / RATE), "")
 
 
 @pytest.mark.parametrize("name", KINDS)
