@@ -38,7 +38,9 @@ class Clips:
             present = [video for video in ids if video in view]
             cropped = dict(zip(present, view.read(present), strict=True))
             others.append([cropped.get(video, clip) for video, clip in zip(ids, clips, strict=True)])
-        return cls(ids, [entry.label for entry in entries], clips, others, streams=stream_widths(cache))
+        return cls(
+            ids, [entry.label for entry in entries], clips, others, streams=cache.widths if ids else {}
+        )
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -83,7 +85,9 @@ class Clips:
         picks = rng.integers(len(sources), size=len(videos)) if rng else np.zeros(len(videos), int)
         clips = [sources[pick][video] for pick, video in zip(picks, videos, strict=True)]
         lengths = np.array([len(clip) for clip in clips])
-        padded = np.zeros((len(clips), lengths.max(), self.dim), clips[0].dtype)
+        padded = np.zeros(
+            (len(clips), lengths.max(), self.dim), np.result_type(*{clip.dtype for clip in clips})
+        )
         for row, clip in zip(padded, clips, strict=True):
             row[: len(clip)] = clip
         mask = np.arange(lengths.max()) < lengths[:, None]
@@ -101,9 +105,3 @@ class Clips:
         from models.pooling import mean_pool, unit
 
         return torch.cat([unit(mean_pool(*batch)) for batch in self.batches(device)])
-
-
-def stream_widths(cache: FeatureCache) -> dict[str, int]:
-    streams = getattr(cache, "streams", None) or {cache.manifest.recipe.backbone.name: cache}
-    video = next(iter(cache), None)
-    return {name: stream[video].shape[1] for name, stream in streams.items()} if video else {}

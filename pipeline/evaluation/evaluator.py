@@ -24,7 +24,7 @@ def embed_clips(method: EpisodicMethod, clips: Clips, device: str, n_episodes: i
             fields[name][start : start + len(frames)] = values
         start += len(frames)
     bank = Bank(fields, n_episodes, torch.from_numpy(clips.classes).to(device) if n_episodes else None)
-    if getattr(method, "uses_names", False):
+    if method.uses_names:
         bank.names = {
             name: torch.tensor(rows).to(device).float() for name, rows in clips.name_vectors.items()
         }
@@ -33,7 +33,6 @@ def embed_clips(method: EpisodicMethod, clips: Clips, device: str, n_episodes: i
 
 def to_episodes(drawn: Drawn, device: str) -> Episodes:
     arrays = (drawn.support, drawn.support_labels, drawn.query, drawn.classes)
-    arrays = arrays[: len(Episodes.__dataclass_fields__)]
     return Episodes(*(torch.from_numpy(array) for array in arrays if array is not None)).to(device)
 
 

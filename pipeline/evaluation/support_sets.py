@@ -1,45 +1,52 @@
-"""Support sets with many queries each, for methods that train on every one."""
+"""Score a method on one support set with many queries."""
 
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from features.errors import UserError
-from pipeline.evaluation.sampling import Drawn, shared_episodes
+from pipeline.evaluation.clips import Clips
+from pipeline.evaluation.sampling import Drawn
+from pipeline.evaluation.stored_memory import StoredMemory
 
 if TYPE_CHECKING:
-    from models.fitted import Support
-    from pipeline.evaluation.clips import Clips
-    from pipeline.experiments.external_pool import ExternalPool
+    from torch import Tensor
 
-MAX_WAY, MAX_QUERIES = 100, 200  # as in the paper
-
-
-def support_set(part: "Clips", name: str, way: int, shot: int, number: int, seed: int) -> Drawn:
-    """The supports of one of the shared episodes, with the rest of its classes as queries."""
-    drawn = shared_episodes(part.sizes, name, way, shot, number + 1, seed)
-    support = drawn.support[number]
-    rest = [np.setdiff1d(np.flatnonzero(part.classes == c), support) for c in part.classes[support[:way]]]
-    rest = [videos[:MAX_QUERIES] for videos in rest]
-    answers = np.repeat(np.arange(way), [len(videos) for videos in rest])
-    return Drawn(support[None], drawn.support_labels, np.concatenate(rest)[None], answers[None])
-
-
-def all_ways(part: "Clips", shot: int) -> int:
-    return max(2, min(MAX_WAY, int((part.sizes > shot).sum())))
+    from models.episodic import EpisodicMethod
+    from models.fitted import FittedMethod, Support
 
 
 def fitting_inputs(
-    part: "Clips", drawn: Drawn, pool: "ExternalPool | None", device: str
-) -> "tuple[Support, Any]":
+    clips: Clips, drawn: Drawn, memory: StoredMemory | None, device: str
+) -> "tuple[Support, Tensor]":
     import torch
 
     from models.fitted import Support
 
-    support, queries = (part.subset(videos[0]).pooled(device) for videos in (drawn.support, drawn.query))
-    return Support(support, torch.from_numpy(drawn.support_labels).to(device), pool), queries
+    support, queries = (clips.subset(videos[0]).pooled(device) for videos in (drawn.support, drawn.query))
+    return Support(support, torch.from_numpy(drawn.support_labels).to(device), memory), queries
 
 
 def check_slots(name: str, settings: Any, way: int) -> None:
     if getattr(settings, "slots", way) < way:
         raise UserError(f"{name} has {settings.slots} slots for {way} classes. Raise its slots.")
+
+
+def fitted_accuracies(method: "FittedMethod", queries: "Tensor", drawn: Drawn, way: int) -> list[float]:
+    """One for each run of a method whose prediction is random."""
+    from pipeline.evaluation.evaluator import checked
+
+    scores = method.predict(queries)
+    runs = tuple(getattr(scores, "shape", ()))[:-2][:1]
+    predictions = checked(method, "predict", scores, (*runs, len(queries), way)).argmax(-1)
+    return (100 * (predictions.cpu().numpy().reshape(-1, len(queries)) == drawn.answers).mean(1)).tolist()
+
+
+def episodic_accuracy(method: "EpisodicMethod", clips: Clips, drawn: Drawn, device: str) -> float:
+    """Only the draw's own videos are embedded."""
+    from pipeline.evaluation.evaluator import embed_clips, is_correct
+
+    used = clips.subset(np.concatenate([drawn.support[0], drawn.query[0]]))
+    support, query = np.split(np.arange(len(used))[None], [drawn.support.size], 1)
+    local = drawn._replace(support=support, query=query, classes=np.arange(len(used.class_names))[None])
+    return 100 * is_correct(method, embed_clips(method, used, device), local, device).mean()

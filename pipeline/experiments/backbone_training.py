@@ -2,8 +2,9 @@
 
 import math
 import time
+from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -14,57 +15,60 @@ from tqdm import tqdm
 from features.backbones.networks import load_network
 from features.decoding.messages import Request
 from features.decoding.pool import DecodePool
-from features.errors import UserError
+from features.errors import DamagedError, UserError
 from features.manifest import Entry
+from features.recipe import Recipe
 from features.shards import Extracted
+from pipeline.caching.dataset import Dataset
 from pipeline.evaluation import checkpoints
+from pipeline.experiments.settings import Schedule
 
-if TYPE_CHECKING:
-    from pipeline.experiments.finetuning import FineTuneBackbone
-
-GROUP_VIDEOS = 128  # decoded together, so that their frames can be shuffled among batches
+CHUNK_VIDEOS = 128  # decoded together, so that their frames can be shuffled among batches
 MICRO_BATCH = 32  # gradients add up over these, which bounds memory
 FRAMES_AT_A_RATE = 10  # trained on for each video when the cache has --fps
 DROP_EVERY, MOMENTUM = 10, 0.9
 
 
 class BackboneTrainer:
-    def __init__(self, job: "FineTuneBackbone") -> None:
-        self.job, self.schedule, self.device = job, job.whole.schedule, job.space.start_torch()
-        self.recipe = replace(
-            job.start, frames=job.start.frames or FRAMES_AT_A_RATE, fps=None, decoder="pyav"
-        )
-        self.network, _ = load_network(job.start.backbone, job.start_weights)
-        self.classes = {label: n for n, label in enumerate(sorted({entry.label for entry in job.entries}))}
+    def __init__(
+        self, dataset: Dataset, entries: list[Entry], start: Recipe, schedule: Schedule, path: Path
+    ) -> None:
+        """Trains the network of `start` on some entries of `dataset`, and saves its weights at `path`."""
+        self.dataset, self.entries, self.schedule, self.path = dataset, entries, schedule, path
+        self.space, self.device = dataset.space, dataset.space.start_torch()
+        weights = Path(dataset.manifest.origin["weights"]) if start.backbone.weights else None
+        self.recipe = replace(start, frames=start.frames or FRAMES_AT_A_RATE, fps=None, decoder="pyav")
+        self.network, _ = load_network(start.backbone, weights)
+        self.classes = {label: n for n, label in enumerate(sorted({entry.label for entry in entries}))}
         with checkpoints.seeded(0):
             self.model = nn.Sequential(self.network, nn.Linear(2048, len(self.classes)))
         self.model.to(self.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
         self.optimizer = torch.optim.SGD(self.model.parameters(), self.schedule.learning_rate, MOMENTUM)
-        self.groups = math.ceil(len(job.entries) / GROUP_VIDEOS)  # in an epoch
-        self.checkpoint = job.path.with_suffix(".checkpoint")
-        self.position = 0  # groups finished
-        if self.checkpoint.exists():
+        self.chunks = math.ceil(len(entries) / CHUNK_VIDEOS)  # in an epoch
+        self.checkpoint = path.with_suffix(".checkpoint")
+        self.position = 0  # chunks finished
+        with suppress(DamagedError):  # there is none, or none to trust
             tensors, record = checkpoints.load_tensors(self.checkpoint)
             checkpoints.restore_training(self.model, self.optimizer, tensors)
             self.position = record["position"]
-        self.pool = DecodePool(job.space.cores, job.space.machine.timeout)
+        self.pool = DecodePool(self.space.cores, self.space.machine.timeout)
 
     def train(self) -> None:
-        total, saved_at = self.schedule.epochs * self.groups, time.monotonic()
+        total, saved_at = self.schedule.epochs * self.chunks, time.monotonic()
         name = f"Fine-tuning ({self.recipe.describe()})"
-        for position in tqdm(range(self.position, total), name, total, initial=self.position, unit="group"):
-            self._train_group(*divmod(position, self.groups))
-            if time.monotonic() - saved_at >= self.job.space.machine.checkpoint_seconds:
+        for position in tqdm(range(self.position, total), name, total, initial=self.position, unit="chunk"):
+            self._train_chunk(*divmod(position, self.chunks))
+            if time.monotonic() - saved_at >= self.space.machine.checkpoint_seconds:
                 state = checkpoints.training_state(self.model, self.optimizer)
                 checkpoints.save_tensors(self.checkpoint, state, position=position + 1)
                 saved_at = time.monotonic()
         self.pool.close()
-        checkpoints.save_tensors(self.job.path, self.network.body.state_dict(), schedule=self.schedule)
+        checkpoints.save_tensors(self.path, self.network.body.state_dict(), schedule=self.schedule)
         self.checkpoint.unlink(missing_ok=True)
 
     def seconds_left(self) -> float:
         """From timing a few videos and one small batch."""
-        sample = self.job.entries[:: max(1, len(self.job.entries) // 4)][: 4 * self.job.space.cores]
+        sample = self.entries[:: max(1, len(self.entries) // 4)][: 4 * self.space.cores]
         self._decode(sample, 0)  # starts the workers
         start = time.monotonic()
         frames, labels = self._decode(sample, 0)
@@ -74,19 +78,19 @@ class BackboneTrainer:
             start = time.monotonic()
             self._accumulate(frames[:MICRO_BATCH], labels[:MICRO_BATCH], 1)
         learning = (time.monotonic() - start) / len(frames[:MICRO_BATCH])
-        to_train = len(self.job.entries) * (self.schedule.epochs - self.position / self.groups)
-        to_extract = sum(entry.part in ("val", "test") for entry in self.job.whole.dataset.manifest.entries)
+        to_train = len(self.entries) * (self.schedule.epochs - self.position / self.chunks)
+        to_extract = sum(entry.part in ("val", "test") for entry in self.dataset.manifest.entries)
         return self.recipe.frames * (
             to_train * (decoding + learning) + to_extract * (decoding + learning / 4)
         )
 
-    def _train_group(self, epoch: int, group: int) -> None:
-        order = np.random.default_rng(epoch).permutation(len(self.job.entries))
+    def _train_chunk(self, epoch: int, chunk: int) -> None:
+        order = np.random.default_rng(epoch).permutation(len(self.entries))
         frames, labels = self._decode(
-            [self.job.entries[n] for n in np.array_split(order, self.groups)[group]], epoch
+            [self.entries[n] for n in np.array_split(order, self.chunks)[chunk]], epoch
         )
         self.optimizer.param_groups[0]["lr"] = self.schedule.learning_rate * 0.1 ** (epoch // DROP_EVERY)
-        shuffled = np.random.default_rng([epoch, group]).permutation(len(frames))
+        shuffled = np.random.default_rng([epoch, chunk]).permutation(len(frames))
         for batch in np.array_split(shuffled, max(1, round(len(frames) / self.schedule.batch_size))):
             self.optimizer.zero_grad()
             for micro in np.array_split(batch, math.ceil(len(batch) / MICRO_BATCH)):
@@ -102,7 +106,7 @@ class BackboneTrainer:
 
     def _decode(self, entries: list[Entry], epoch: int) -> tuple[list[np.ndarray], list[int]]:
         """Each epoch has its own random crop of each video. Unreadable videos are left out."""
-        files, recipe = self.job.whole.dataset.files, replace(self.recipe, view=epoch + 1)
+        files, recipe = self.dataset.files, replace(self.recipe, view=epoch + 1)
         assert files
         clips = self.pool.map(
             Request(
@@ -110,6 +114,7 @@ class BackboneTrainer:
                 recipe,
                 self.network.preprocessing,
                 int(e.fingerprint, 16),
+                span=files.by_fingerprint[e.fingerprint].span,
             )
             for e in entries
         )

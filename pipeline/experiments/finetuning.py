@@ -1,21 +1,26 @@
 """Fine-tune ResNet-50 on the training classes, on RGB and on flow, and cache what each then sees."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from features.errors import UserError
+from features.errors import DamagedError, UserError
 from features.manifest import Entry, Manifest
-from features.recipe import RESNET50, Backbone, Recipe
+from features.recipe import RESNET50, Recipe
 from features.storage import digest, holds, read_record, record_text, write_file
 from pipeline.caching.dataset import Dataset
 from pipeline.caching.selection import is_whole
-from pipeline.experiments.corpus import require_split
 from pipeline.experiments.settings import Schedule
+from pipeline.experiments.split import require_split
 from pipeline.runtime.jobs import Job
-from pipeline.runtime.workspace import log
+from pipeline.runtime.messages import log
+
+if TYPE_CHECKING:
+    from pipeline.experiments.backbone_training import BackboneTrainer
 
 STREAMS = ("rgb", "flow")
-COMMAND = "luigi --module tasks FineTune"
+COMMAND = "fewshot-video fine-tune"
 
 
 def training_entries(manifest: Manifest) -> list[Entry]:
@@ -31,10 +36,21 @@ def link_path(dataset: Dataset) -> Path:
     return dataset.space.root / "finetuned" / f"{digest(manifest.recipe, training_entries(manifest))}.json"
 
 
+def can_be_finetuned(recipe: Recipe) -> bool:
+    return recipe.backbone.name == RESNET50
+
+
+def latest_finetuning(dataset: Dataset) -> dict[str, Any]:
+    """Its recipes by stream, and its schedule; empty if there is none. FineTune mends a damaged record."""
+    with suppress(FileNotFoundError, DamagedError):
+        if can_be_finetuned(dataset.manifest.recipe):
+            return read_record(link_path(dataset))
+    return {}
+
+
 def finetuned_datasets(dataset: Dataset) -> dict[str, Dataset]:
     """By stream, those that cover today's validation and test videos."""
-    link = link_path(dataset)
-    recipes = read_record(link)["recipes"] if link.exists() else {}
+    recipes = latest_finetuning(dataset).get("recipes", {})
     manifests = {
         stream: _seen_through(dataset, Recipe.from_record(recipe)) for stream, recipe in recipes.items()
     }
@@ -52,9 +68,7 @@ def _seen_through(dataset: Dataset, recipe: Recipe) -> Manifest:
 class FineTuneBackbone(Job):
     def __init__(self, whole: "FineTuning", stream: str) -> None:
         self.space, self.whole, manifest = whole.space, whole, whole.dataset.manifest
-        is_resnet = manifest.recipe.backbone.name == RESNET50
-        start = replace(manifest.recipe.backbone if is_resnet else Backbone(), flow=stream == "flow")
-        self.start_weights = Path(manifest.origin["weights"]) if start.weights else None
+        start = replace(manifest.recipe.backbone, flow=stream == "flow")
         self.start = replace(manifest.recipe, backbone=start)
         self.entries = training_entries(manifest)
         self.key = digest(replace(self.start, precision=""), self.entries, whole.schedule)
@@ -68,9 +82,12 @@ class FineTuneBackbone(Job):
         return self.path.exists()
 
     def work(self) -> None:
+        self.trainer().train()
+
+    def trainer(self) -> "BackboneTrainer":
         from pipeline.experiments.backbone_training import BackboneTrainer
 
-        BackboneTrainer(self).train()
+        return BackboneTrainer(self.whole.dataset, self.entries, self.start, self.whole.schedule, self.path)
 
 
 class Estimate(Job):
@@ -85,9 +102,7 @@ class Estimate(Job):
         return self._said.exists()
 
     def work(self) -> None:
-        from pipeline.experiments.backbone_training import BackboneTrainer
-
-        seconds = sum(BackboneTrainer(job).seconds_left() for job in self._whole.trainings if not job.done())
+        seconds = sum(job.trainer().seconds_left() for job in self._whole.trainings if not job.done())
         took = f"{seconds / 3600:.1f} hours" if seconds > 5400 else f"{seconds / 60:.0f} minutes"
         log.info("Fine-tuning and extraction should take about %s here. Stop at any time: it resumes.", took)
         self._said.touch()
@@ -95,7 +110,12 @@ class Estimate(Job):
 
 class FineTuning(Job):
     def __init__(self, dataset: Dataset, schedule: Schedule) -> None:
-        require_split(dataset)
+        require_split(dataset.manifest)
+        if not can_be_finetuned(recipe := dataset.manifest.recipe):
+            raise UserError(
+                f"FineTune trains {RESNET50}, as the CMN paper does, and these are other features "
+                f"({recipe.describe()}). Pass --backbone {RESNET50}, both here and to EvaluateAll."
+            )
         if len({entry.label for entry in training_entries(dataset.manifest)}) < 2:
             raise UserError(
                 "Fine-tuning needs videos of two or more training classes. Check --videos and --split."
@@ -119,6 +139,9 @@ class FineTuning(Job):
 
     def work(self) -> None:
         write_file(link_path(self.dataset), self._link)
+
+    def outputs(self) -> dict[str, Path]:
+        return {f"{stream}_weights": job.path for stream, job in zip(STREAMS, self.trainings, strict=True)}
 
     def report(self) -> None:
         kept = [*(job.path for job in self.trainings), *(cache.path for cache in self._caches)]

@@ -5,41 +5,42 @@ from typing import Any
 
 import numpy as np
 
+from pipeline.evaluation.sampling import TangledGroupsError
 from pipeline.evaluation.specs import ModelSpec
-from pipeline.evaluation.support_sets import all_ways, check_slots, fitting_inputs, support_set
-from pipeline.experiments.arenas import Arena
-from pipeline.experiments.results import ResultJob
-from pipeline.runtime.workspace import log
+from pipeline.evaluation.support_sets import check_slots, fitting_inputs
+from pipeline.experiments.split import Split, SplitJob
+from pipeline.runtime.messages import log
 
 TUNING_DRAWS, TUNING_SHOT = 2, 5
 
 
-class Tune(ResultJob):
+class Tune(SplitJob):
     """Choose a fitted method's searched settings and its number of steps, on the validation classes."""
 
-    def __init__(self, arena: Arena, spec: ModelSpec, seed: int) -> None:
-        pool = [arena.pool] if spec.method.external != "none" else []
-        super().__init__(arena.corpus, (spec.identity, seed), *pool)
-        self.arena, self.spec, self.seed = arena, spec, seed
+    def __init__(self, split: Split, spec: ModelSpec, seed: int) -> None:
+        self.spec, self.seed, self._uses_memory = spec, seed, spec.method.external != "none"
+        settings = (spec.name, spec.settings, spec.search, seed)
+        super().__init__(split, settings, spec.code, *([split.memory] if self._uses_memory else []))
 
     def data_key(self) -> str:
-        return self.corpus.content("val")
+        return self.split.content("val")
 
     def compute(self) -> dict[str, Any]:
-        from pipeline.evaluation.trainer import candidates, largest_shot
-        from pipeline.experiments.external_pool import ExternalPool
+        from pipeline.evaluation.trainer import candidates
 
-        part, device = self.corpus.part("val"), self.space.start_torch()
-        shot = largest_shot(part, all_ways(part, 1), TUNING_SHOT)
+        clips, device = self.split.clips("val"), self.space.start_torch()
+        way = clips.sampler.all_ways(1)
+        shot = clips.sampler.largest_shot(way, TUNING_SHOT)
         has_steps = hasattr(self.spec.settings, "steps")
         if not shot or not (has_steps or self.spec.search):
             return {"chosen": {}}
         log.info("Choosing the settings of %s on the validation classes.", self.spec.name)
-        pool = ExternalPool(self.arena.pool, self.arena.label_source, device) if self.inputs else None
-        if pool:
-            pool.leave_out(self.arena.tuning_rows())
-        draws = [support_set(part, "val", all_ways(part, 1), shot, n, self.seed) for n in range(TUNING_DRAWS)]
-        trials = [(*fitting_inputs(part, drawn, pool, device), drawn.answers[0]) for drawn in draws]
+        memory = self.split.open_memory(device, for_tuning=True) if self._uses_memory else None
+        try:
+            draws = [clips.sampler.support_set("val", way, shot, n, self.seed) for n in range(TUNING_DRAWS)]
+        except TangledGroupsError as error:
+            return {"chosen": {}, "unusable": f"in the validation classes, {error}"}
+        trials = [(*fitting_inputs(clips, drawn, memory, device), drawn.answers[0]) for drawn in draws]
 
         def untrained(settings: Any) -> tuple[float, float]:
             return _merit(
@@ -62,7 +63,7 @@ class Tune(ResultJob):
         points: dict[int, list[tuple[float, float]]] = {}
         for number, (support, queries, answers) in enumerate(trials):
             check_slots(self.spec.name, settings, support.n_way)
-            method = build(self.spec.method.target, self.corpus.dim, settings, self.seed, device)
+            method = build(self.spec.method.target, self.split.dim, settings, self.seed, device)
             generator, truth = torch.Generator().manual_seed(self.seed), torch.from_numpy(answers)
             with seeded(self.seed, number):
                 for step in method.fit_stepwise(support, generator):

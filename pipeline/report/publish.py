@@ -1,136 +1,121 @@
 """The job behind EvaluateAll: gather every table's jobs, then write results/."""
 
+import shlex
 import sys
-from collections.abc import Iterator, Mapping
-from importlib.metadata import version
+from collections.abc import Mapping
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from features.errors import UserError
-from features.storage import digest, read_record, write_file, write_record
-from pipeline.caching.dataset import Stage1
-from pipeline.caching.images import select_images, wants_images, wants_videos
-from pipeline.caching.selection import DEMO_NAME, select_videos
-from pipeline.evaluation.specs import Catalogue, Layer
-from pipeline.experiments.arenas import Arena
-from pipeline.experiments.corpus import Corpus, require_split
-from pipeline.experiments.episodic_jobs import Inspect
-from pipeline.experiments.finetuning import finetuned_datasets, link_path
-from pipeline.experiments.results import ResultJob
-from pipeline.experiments.settings import Evaluation
+from features.fingerprints import fingerprint
+from features.storage import digest, record_text
+from pipeline.evaluation.specs import Layer
+from pipeline.experiments.finetuning import link_path
+from pipeline.report import runs
+from pipeline.report.runs import RunFolder
+from pipeline.report.settings import LATEST, Keeping
 from pipeline.runtime.jobs import Job
-from pipeline.runtime.settings import Overrides, resolve
-from pipeline.runtime.workspace import Workspace, log
-from pipeline.tables.definitions import DEMO_PRESET, TABLES
-from pipeline.tables.planning import Planner, chosen_tables
+from pipeline.runtime.messages import log
+from pipeline.runtime.settings import resolve
+from pipeline.runtime.workspace import Workspace
+from pipeline.tables.planning import Plan
+
+PIPELINE = Path(__file__).parents[1]
+WRITERS = ("tables/*.py", "report/*.py", "report/templates/*", "evaluation/statistics.py")
 
 
 class Publish(Job):
     def __init__(self, space: Workspace, given: Mapping[str, Any], model_sections: Layer) -> None:
-        self.space, self.folder = space, space.root / "results"
-        self._is_running = False
-        self.evaluation = evaluation = resolve(Evaluation, given)
-        layers = (model_sections, resolve(Overrides, given).settings or {})
-        catalogue = Catalogue(evaluation.models or (), layers)
-        has_videos = wants_videos(given) or evaluation.demo
-        tables = chosen_tables(evaluation, catalogue, has_videos)
-
-        videos, images, finetuned, self._links = None, None, {}, []
-        if wants_images(given):
-            images = Arena.of_images(select_images(space, given), evaluation)
-        if has_videos:
-            dataset = select_videos(space, given, evaluation.demo)
-            require_split(dataset)
-            videos = Arena.of_videos(Corpus(dataset), evaluation)
-            finetuned = {stream: Corpus(seen) for stream, seen in finetuned_datasets(dataset).items()}
-            self._links = [link_path(dataset)] if finetuned else []
-        self._kind = "videos" if has_videos else "images"
-        if videos and videos.corpus.dataset.manifest.name == DEMO_NAME:
-            catalogue, self._kind = Catalogue(evaluation.models or (), (DEMO_PRESET, *layers)), "demo"
-
-        planner = Planner(evaluation, catalogue, videos, images, finetuned)
-        self.tables = [planner.plan(table) for table in tables]
-        corpora = [
-            corpus for arena in (videos, images) if arena for corpus in (arena.corpus, arena.pool.corpus)
-        ]
-        self.stage1 = Stage1(space, list(dict.fromkeys(corpus.dataset for corpus in corpora)))
-        rows = [row for planned in self.tables for row in planned.rows]
-        cmn = [row.scores[0].train for row in rows if row.scores and row.row.model == "cmn"]
-        self.inspection = Inspect(cmn[0], evaluation.seed) if cmn and evaluation.part == "test" else None
-        jobs = [*(job for row in rows for job in row.jobs), *filter(None, [self.inspection])]
-        self._jobs = list({job.key: job for job in jobs}.values())
-        self.key = digest(tables, [job.key for job in self._jobs], self.stage1.key)
+        if (name := resolve(Keeping, given).run) == LATEST:
+            raise UserError(f"--run {LATEST} is taken: it is what Compare calls results/. Pick another name.")
+        names = [LATEST] if name is None else [LATEST, name]
+        self.space, self._folders = space, [RunFolder.named(space.root, name) for name in names]
+        self.plan, self.folder = Plan(space, given, model_sections), self._folders[0].path
+        self._command, self._is_running = shlex.join([Path(sys.argv[0]).name, *sys.argv[1:]]), False
+        self._given = {name: value for name, value in given.items() if name != "invocation"}
+        self.key = digest(self._tables(), [job.key for job in self.needs()], self.plan.evaluation, names)
 
     def needs(self) -> list[Job]:
-        return [self.stage1, *self._jobs]
+        return [self.plan.stage1, *self.plan.jobs]
+
+    def outputs(self) -> dict[str, Path]:
+        """Of a named run, the kept copy: another run may replace results/ at any time."""
+        folder = self._folders[-1].path
+        return {"results": folder / "results.csv", "report": folder / "report.html", "folder": folder}
 
     def lock_name(self) -> str:
         return "results"
 
     def done(self) -> bool:
-        marker = self.folder / "run.json"
-        needs = (
-            self._jobs if self._is_running else self.needs()
-        )  # another run may have redone stage 1's notes
-        if not (all(job.done() for job in needs) and marker.exists()):
+        # Once running, stage 1 is not asked: another run may since have redone its notes.
+        if not all(job.done() for job in (self.plan.jobs if self._is_running else self.needs())):
             return False
-        run = read_record(marker)
-        return run["key"] == self._results_key() and all(
-            (self.folder / name).exists() for name in run["files"]
-        )
+        key = self._results_key()
+        return all(folder.holds(key) for folder in self._folders)
 
     def run(self) -> None:
         self._is_running = True
         super().run()
 
     def work(self) -> None:
-        from pipeline.report.page import report_files
-        from pipeline.tables import formats
+        from pipeline.report.page import model_settings, report_files
+        from pipeline.tables import formats, latex
         from pipeline.tables.sheets import make_sheet
 
-        sheets = [make_sheet(planned) for planned in self.tables]
-        cells = [cell for sheet in sheets for row in sheet.cells for cell in row]
+        sheets = [make_sheet(planned) for planned in self.plan.tables]
+        cells = [cell for sheet in sheets for cell in sheet.cells]
         if all(cell.accuracy is None for cell in cells):
-            coverage = sheets[0].notes[-1]
-            raise UserError(f"No cell of any table can be filled: {cells[-1].note}. {coverage}")
+            coverage = next(note.text for note in sheets[0].notes if note.text.startswith("Coverage"))
+            raise UserError(f"No cell of any table can be filled: {sheets[0].cells[-1].note}. {coverage}")
         files: dict[str, str | bytes] = {"results.csv": formats.as_csv(sheets)}
-        for sheet in sheets:
-            files |= {
-                f"{sheet.name}.md": formats.as_markdown(sheet),
-                f"{sheet.name}.tex": formats.as_latex(sheet),
-            }
-        files |= report_files(self, sheets)
+        for sheet, name in ((sheet, sheet.table.name) for sheet in sheets):
+            files[f"{name}.md"] = formats.as_markdown(sheet)
+            files |= {f"{name}.tex": latex.as_float(sheet), f"tabular/{name}.tex": latex.as_tabular(sheet)}
+        files |= report_files(self.plan, sheets, self._command)
         # The first table goes last, where it stays in view.
         files["tables.txt"] = "\n".join(map(formats.as_terminal, [*sheets[1:], sheets[0]]))
-        for path in self._earlier_files():
-            path.unlink(missing_ok=True)
-        for name, content in files.items():
-            write_file(self.folder / name, content)
-        write_record(self.folder / "run.json", key=self._results_key(), files=list(files))
+        files[runs.OUTCOMES_FILE], key = runs.outcomes_text(cells), self._results_key()
+        files[runs.RUN_FILE] = record_text(
+            key=key,
+            files=list(files),
+            command=self._command,
+            finished=datetime.now(UTC).isoformat(timespec="seconds"),
+            given={name: str(value) for name, value in self._given.items()},
+            settings=self.plan.evaluation,
+            data=[data.manifest.origin | {"name": data.manifest.name} for data in self.plan.stage1.datasets],
+            models={name: settings for name, _, settings in model_settings(self.plan)},
+            code={job.spec.name: job.spec.code for job in (c.prepared for c in self.plan.cells) if job},
+            versions=runs.versions(),
+        )
+        for folder in self._folders:
+            if not folder.holds(key):
+                folder.write(files, key)
 
     def report(self) -> None:
-        jobs = list(self.every_job())
-        datasets = {job.corpus.dataset.path for job in jobs} | {data.path for data in self.stage1.datasets}
-        self.space.note_use(f"tables-{self._kind}", [*datasets, *self._links, *(job.stored for job in jobs)])
-        self.stage1.report()
-        sys.stdout.write(f"\n{(self.folder / 'tables.txt').read_text('utf-8')}\n")
+        self._note_uses()
+        self.plan.stage1.report()
+        sys.stdout.write(f"\n{(self._folders[-1].path / 'tables.txt').read_text('utf-8')}\n")
         sys.stdout.flush()
-        log.info("Report: %s", self.folder / "report.html")
+        log.info("Report: %s", self.outputs()["report"])
 
-    def every_job(self) -> Iterator[ResultJob]:
-        seen, waiting = set(), list(self._jobs)
-        for job in waiting:
-            if job.key not in seen:
-                seen.add(job.key)
-                waiting += [need for need in job.needs() if isinstance(need, ResultJob)]
-                yield job
+    def _note_uses(self) -> None:
+        """For Prune, and so that Classify finds the latest of each model."""
+        plan = self.plan
+        datasets = [*plan.stage1.datasets, *(data for job in plan.jobs for data in job.datasets)]
+        links = [path for split in plan.splits if (path := link_path(split.dataset)).exists()]
+        used = [*(data.path for data in datasets), *links, *(job.stored for job in plan.jobs)]
+        self.space.note_use(f"tables-{plan.kind}", used)
+        plain = {row.model: train for row, train in reversed(list(plan.trainings())) if not row.settings}
+        for model, train in plain.items():
+            if plan.kind == "videos" and "curve" in train.result:
+                self.space.note_use(f"model-{model}", [train.stored])
+
+    def _tables(self) -> list[object]:
+        return [(t.table, [row.spec.method.title for row in t.rows]) for t in self.plan.tables]
 
     def _results_key(self) -> str:
-        listings = [data.path.stem for data in self.stage1.datasets]
-        tables = [planned.table for planned in self.tables]
-        return digest(version("fewshot-video"), tables, listings, [job.result_key for job in self._jobs])
-
-    def _earlier_files(self) -> list[Path]:
-        """Only what a run could have written; the marker first, so that a kill leaves it unclaimed."""
-        names = [f"{table.name}.{suffix}" for table in TABLES for suffix in ("md", "tex")]
-        return [*(self.folder / name for name in ["run.json", *names]), *self.folder.glob("figure-*.pdf")]
+        code = [fingerprint(path) for pattern in WRITERS for path in sorted(PIPELINE.glob(pattern))]
+        listings = [data.path.stem for data in self.plan.stage1.datasets]
+        results = [job.result_key for job in self.plan.jobs]
+        return digest(code, self._tables(), listings, results, self.plan.evaluation)

@@ -1,129 +1,189 @@
 """From settings to the jobs behind every cell of every table."""
 
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import product
+from typing import Any, TypeVar
 
-from features.errors import UserError
 from models.settings import Training
-from pipeline.evaluation.specs import Catalogue, model_name
-from pipeline.experiments.arenas import Arena
-from pipeline.experiments.corpus import Corpus
-from pipeline.experiments.draw_job import Draw, Problem
-from pipeline.experiments.episodic_jobs import Score, Train
-from pipeline.experiments.finetuning import COMMAND
+from pipeline.caching.dataset import Stage1
+from pipeline.caching.images import wants_images, wants_videos
+from pipeline.caching.remembered import DEMO_NAME
+from pipeline.evaluation.protocols import Protocol
+from pipeline.evaluation.specs import Catalogue, Layer, ModelSpec
+from pipeline.experiments import finetuning
+from pipeline.experiments.choosing import image_splits, video_splits
+from pipeline.experiments.draw_job import Draw
+from pipeline.experiments.episodic_jobs import Inspect, Score, Train
 from pipeline.experiments.results import ResultJob
 from pipeline.experiments.settings import Evaluation
+from pipeline.experiments.split import ImageSplit, Split
 from pipeline.experiments.tune_job import Tune
-from pipeline.runtime.settings import unknown
-from pipeline.tables.definitions import TABLES, Row, Table
+from pipeline.runtime.settings import Overrides, resolve
+from pipeline.runtime.workspace import Workspace
+from pipeline.tables.choosing import chosen_tables, variants
+from pipeline.tables.definitions import DEMO_PRESET, Row, Table
+
+Planned = TypeVar("Planned", bound=ResultJob)
+
+
+@dataclass(frozen=True)
+class PlannedCell:
+    split: Split  # of its column; a fine-tuned row's jobs read another
+    protocol: Protocol
+    scores: list[Score] = field(default_factory=list)  # one for each seed
+    draws: list[Draw] = field(default_factory=list)
+    blank: str = ""
+
+    @property
+    def prepared(self) -> Train | Tune | None:
+        return self.scores[0].train if self.scores else self.draws[0].prepared if self.draws else None
 
 
 @dataclass(frozen=True)
 class PlannedRow:
     row: Row
-    scores: list[Score] = field(default_factory=list)  # one for each seed
-    draws: dict[int, list[Draw]] = field(default_factory=dict)  # by shot
-    blank: str = ""
-
-    @property
-    def jobs(self) -> list[ResultJob]:
-        return [*self.scores, *(draw for draws in self.draws.values() for draw in draws)]
-
-    @property
-    def prepared(self) -> Train | Tune | None:
-        if self.scores:
-            return self.scores[0].train
-        return next((draws[0].prepared for draws in self.draws.values()), None)
+    spec: ModelSpec
+    cells: list[PlannedCell]
 
 
 @dataclass(frozen=True)
 class PlannedTable:
     table: Table
-    arena: Arena
+    splits: Sequence[Split]  # one for each backbone
     rows: list[PlannedRow]
 
+    @property
+    def cells(self) -> list[PlannedCell]:
+        return [cell for row in self.rows for cell in row.cells]
 
-def chosen_tables(evaluation: Evaluation, catalogue: Catalogue, has_videos: bool) -> list[Table]:
-    names = [table.name for table in TABLES]
-    for name in evaluation.tables or ():
-        if name not in names:
-            raise unknown("table", name, names)
-    models = list(dict.fromkeys(map(model_name, evaluation.models or ())))
-    built_in = {row.model for table in TABLES for row in table.rows}
-    tables = []
-    for table in TABLES:
-        if table.name not in (evaluation.tables or names) or not (has_videos or table.on_images):
-            continue
-        if evaluation.part == "val" and table.by_draws:
-            continue
+
+class Plan:
+    """All that one EvaluateAll shows, and the jobs that it takes."""
+
+    def __init__(self, space: Workspace, given: Mapping[str, Any], model_sections: Layer) -> None:
+        self.evaluation = evaluation = resolve(Evaluation, given)
+        layers = (model_sections, resolve(Overrides, given).settings or {})
+        self._catalogue = Catalogue(evaluation.models or (), layers)
+        has_videos = wants_videos(given) or evaluation.demo or bool(evaluation.test_videos)
+        tables = chosen_tables(evaluation, self._catalogue, has_videos)
+
+        images = image_splits(space, given, evaluation, evaluation.text_model) if wants_images(given) else []
+        videos = video_splits(space, given, evaluation, evaluation.text_model) if has_videos else []
+        self.splits, self.kind = [*videos, *images], "videos" if videos else "images"
+        if videos and videos[0].manifest("train").name == DEMO_NAME:
+            self._catalogue, self.kind = Catalogue(evaluation.models or (), (DEMO_PRESET, *layers)), "demo"
+        datasets = {data.key: data for split in self.splits for data in split.datasets}
+        self.stage1 = Stage1(space, list(datasets.values()))
+
+        self._jobs: dict[str, Any] = {}
+        self._finetuned = {split: _finetuned_splits(split) for split in videos}
+        self.tables = []
+        for table in tables:
+            splits = images if table.on_images and images else videos
+            if (
+                table.part == "test"
+                or splits[0].has(table.part)
+                or evaluation.tables
+                or evaluation.part == "val"
+            ):
+                self.tables += [self._table(variant, splits) for variant in variants(table, splits[0])]
+        cmn = [train for row, train in self.trainings() if row.name == "cmn" and evaluation.part == "test"]
+        self.inspection = self._once(Inspect(cmn[0], evaluation.seed)) if cmn else None
+
+    @cached_property
+    def jobs(self) -> list[ResultJob]:
+        """Each once, after its inputs."""
+        found: dict[str, ResultJob] = {}
+        for job in self._jobs.values():
+            found |= {other.key: other for other in (*job.inputs, job) if other.key not in found}
+        return list(found.values())
+
+    @property
+    def cells(self) -> list[PlannedCell]:
+        return [cell for planned in self.tables for cell in planned.cells]
+
+    def prepared(self) -> dict[str, Train | Tune]:
+        """Each distinct training or tuning job, under the name of the first row that uses it."""
+        named: dict[Train | Tune, str] = {}
+        for row in (row for planned in self.tables for row in planned.rows):
+            for job in filter(None, (cell.prepared for cell in row.cells)):
+                where = [job.split.manifest("test").recipe.backbone.name] if self.evaluation.backbones else []
+                where += ["images"] if isinstance(job.split, ImageSplit) else []
+                name = f"{job.spec.name} {row.row.variant}" if row.row.settings else job.spec.name
+                named.setdefault(job, name + f" ({', '.join(where)})" * bool(where))
+        return {name: job for job, name in named.items()}
+
+    def trainings(self) -> Iterator[tuple[Row, Train]]:
+        """Of each cell of episodes, the first seed's."""
+        for row in (row for planned in self.tables for row in planned.rows):
+            yield from ((row.row, cell.scores[0].train) for cell in row.cells if cell.scores)
+
+    def _once(self, job: Planned) -> Planned:
+        return self._jobs.setdefault(job.key, job)
+
+    def _table(self, table: Table, splits: Sequence[Split]) -> PlannedTable:
+        if not table.ways_are_rows:
+            return PlannedTable(table, splits, [self._row(table, row, splits) for row in table.rows])
         rows = [
-            row for row in table.rows if not models or row.model in models or row.model == table.paired_with
+            self._row(replace(table, ways=(way,)), replace(row, variant=f"{way or 'all'}-way"), splits)
+            for row, way in product(table.rows, table.ways)
         ]
-        rows += [
-            Row(model, way=table.rows[-1].way)
-            for model in models
-            if model not in built_in and catalogue.entries[model].kind == table.open_to
-        ]
-        if any(evaluation.tables or not row.is_reference for row in rows):
-            tables.append(
-                replace(table, rows=tuple(rows), part="val" if evaluation.part == "val" else table.part)
+        return PlannedTable(table, splits, rows)
+
+    def _row(self, table: Table, row: Row, splits: Sequence[Split]) -> PlannedRow:
+        spec, seed, cells = self._catalogue.spec(row.model, **row.settings), self.evaluation.seed, []
+        for way, queries, split in product(table.ways, table.queries, splits):
+            protocols = tuple(
+                Protocol(table.part, way, n, queries, table.is_grouped, seed) for n in table.shots
             )
-    if not tables:
-        raise UserError(
-            "No table has a row for these --models and --tables (--images and --part val rule some out)."
-        )
-    return tables
+            if reason := self._why_blank(row, spec, split):
+                cells += [PlannedCell(split, protocol, blank=reason) for protocol in protocols]
+            elif table.by_draws:
+                cells += [PlannedCell(split, p, draws=self._draws(row, spec, split, p)) for p in protocols]
+            else:
+                scores = self._scores(spec, split, protocols)
+                cells += [PlannedCell(split, protocol, scores) for protocol in protocols]
+        return PlannedRow(row, spec, cells)
 
+    def _why_blank(self, row: Row, spec: ModelSpec, split: Split) -> str:
+        if spec.method.features != "pretrained" and spec.method.features not in self._finetuned[split]:
+            if split.test is not split.dataset:
+                return "the fine-tuned backbones are not run on --test-videos"
+            if not finetuning.can_be_finetuned(split.manifest("train").recipe):
+                return "needs a fine-tuned ResNet-50, and these features are of another kind"
+            return f"needs a fine-tuned backbone: run `{finetuning.COMMAND}`"
+        if row.is_costly and not (isinstance(split, ImageSplit) or self.evaluation.all_rows):
+            return "left out for time: pass --all-rows"
+        if spec.method.external != "none" and not split.has("train"):
+            return "needs training videos, for its external memory"
+        return ""
 
-@dataclass(frozen=True)
-class Planner:
-    evaluation: Evaluation
-    catalogue: Catalogue
-    videos: Arena | None
-    images: Arena | None
-    finetuned: dict[str, Corpus]
-
-    def plan(self, table: Table) -> PlannedTable:
-        arena = self.images if table.on_images and self.images else self.videos
-        assert arena
-        plan_row = self._by_draws if table.by_draws else self._by_episodes
-        return PlannedTable(table, arena, [plan_row(table, row, arena) for row in table.rows])
-
-    def _by_episodes(self, table: Table, row: Row, arena: Arena) -> PlannedRow:
-        evaluation, spec = self.evaluation, self.catalogue.spec(row.model, **row.settings)
-        corpus = (
-            arena.corpus if spec.entry.features == "pretrained" else self.finetuned.get(spec.entry.features)
-        )
-        if corpus is None:
-            return PlannedRow(row, blank=f"needs a fine-tuned backbone: run `{COMMAND}`")
+    def _scores(self, spec: ModelSpec, split: Split, protocols: tuple[Protocol, ...]) -> list[Score]:
+        evaluation, split = self.evaluation, self._finetuned[split].get(spec.method.features, split)
         repeats = evaluation.repeats if isinstance(spec.settings, Training) else 1
-        trainings = [Train(corpus, spec, evaluation.seed + repeat) for repeat in range(repeats)]
-        assert row.way
-        return PlannedRow(
-            row, [Score(job, table.part, row.way, evaluation.episodes, evaluation.seed) for job in trainings]
-        )
+        trainings = [self._once(Train(split, spec, evaluation.seed + repeat)) for repeat in range(repeats)]
+        return [self._once(Score(train, protocols, evaluation.episodes)) for train in trainings]
 
-    def _by_draws(self, table: Table, row: Row, arena: Arena) -> PlannedRow:
-        evaluation, spec = self.evaluation, self.catalogue.spec(row.model)
-        if row.is_costly and arena is self.videos and not evaluation.all_rows:
-            return PlannedRow(row, blank="left out for time: pass --all-rows")
-        if spec.entry.kind == "episodic":
-            prepared: Train | Tune = Train(arena.corpus, spec, evaluation.seed)
+    def _draws(self, row: Row, spec: ModelSpec, split: Split, protocol: Protocol) -> list[Draw]:
+        prepared: Train | Tune
+        if spec.method.kind == "episodic":
+            prepared = self._once(Train(split, spec, protocol.seed))
         else:
-            prepared = Tune(arena, self.catalogue.spec(spec.entry.like or row.model), evaluation.seed)
-        # Where there are given labels they are the default, so that row shares the main table's fits.
-        labels = "" if row.labels == "given" and arena.pool.has_given_labels else row.labels
-        draws = {
-            shot: [
-                Draw(
-                    arena,
-                    spec,
-                    prepared,
-                    Problem(shot, row.way, labels, row.small_vocabulary),
-                    number,
-                    evaluation.seed,
-                )
-                for number in range(evaluation.draws)
-            ]
-            for shot in table.shots
-        }
-        return PlannedRow(row, draws=draws)
+            prepared = self._once(
+                Tune(split, self._catalogue.spec(spec.method.like or row.model), protocol.seed)
+            )
+        vocabulary = row.vocabulary
+        if vocabulary.source == "given" == split.memory.default_labels:  # so it shares the other tables' fits
+            vocabulary = replace(vocabulary, source="")
+        return [
+            self._once(Draw(spec, prepared, protocol, vocabulary, n)) for n in range(self.evaluation.draws)
+        ]
+
+
+def _finetuned_splits(split: Split) -> dict[str, Split]:
+    if split.test is not split.dataset:
+        return {}
+    seen = finetuning.finetuned_datasets(split.dataset)
+    return {stream: Split(data, groups=split.group_rule, alongside=[split]) for stream, data in seen.items()}

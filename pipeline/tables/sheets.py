@@ -1,160 +1,174 @@
-"""A table as people read it: a grid of text and the notes that go under it, ready for any format."""
+"""A table as people read it, ready for any format."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-from features.storage import read_record
-from pipeline.caching.coverage import coverage, describe_coverage
-from pipeline.caching.selection import DEMO_NAME
-from pipeline.experiments.finetuning import link_path
+from pipeline.caching.remembered import DEMO_NAME
 from pipeline.tables.cells import Cell, cells_of
-from pipeline.tables.definitions import TABLES
-from pipeline.tables.planning import PlannedTable
-from pipeline.tables.published import PUBLISHED, how_published_differs
+from pipeline.tables.definitions import TABLES, Table
+from pipeline.tables.notes import Note, notes_of, published_note
+from pipeline.tables.planning import PlannedRow, PlannedTable
 
 PART_NAMES = {"val": "validation", "test": "test"}
-# Columns that appear when any row has a value for them.
-EXTRAS = {"chosen_step": "chosen step", "evictions": "evictions a step", "vocabulary": "labels"}
+# Columns of the report that appear when any row has a value for them.
+DIAGNOSTICS = {"chosen_step": "chosen step", "evictions": "evictions a step", "attention": "attention"}
+
+
+class Heading(NamedTuple):
+    group: str  # spans its neighbours that have the same
+    shot: str
+
+    def __str__(self) -> str:
+        return f"{self.group} {self.shot}".strip()
+
+
+class Shown(NamedTuple):
+    """One cell, as text."""
+
+    figure: str = "–"
+    interval: str = ""
+    aside: str = ""
+    published: float | None = None
+    is_best: bool = False  # no competing figure is higher
+    is_winner: bool = False  # and the others are lower by more than the intervals
+
+    def __str__(self) -> str:
+        return (
+            self.figure + f" ± {self.interval}" * bool(self.interval) + f" ({self.aside})" * bool(self.aside)
+        )
+
+
+@dataclass(frozen=True)
+class Line:
+    name: str
+    title: str
+    shown: list[Shown]
+    cells: list[Cell]
+    diagnostics: list[str]
 
 
 @dataclass(frozen=True)
 class Sheet:
-    name: str
-    title: str
+    table: Table
     subtitle: str
-    header: list[str]
-    grid: list[list[str]]
-    notes: list[str]
-    cells: list[list[Cell]]
-    published: list[tuple[float, ...]]  # beside each row, or empty
-    published_note: str
+    headings: list[Heading]
+    diagnostics: list[str]  # their headings
+    lines: list[Line]
+    differences: list[Line]  # paired, between two of the lines
+    notes: list[Note]
+
+    @property
+    def cells(self) -> list[Cell]:
+        return [cell for line in self.lines for cell in line.cells]
 
 
 def make_sheet(planned: PlannedTable) -> Sheet:
-    table, dataset = planned.table, planned.arena.corpus.dataset
-    manifest = dataset.manifest
-    cells = [cells_of(planned, row) for row in planned.rows]
-    flat = [cell for row in cells for cell in row]
-    extras = [name for name in EXTRAS if any(getattr(cell, name) is not None for cell in flat)]
-    extras = [name for name in extras if name != "vocabulary" or table.name == "abstraction-labels"]
-    ways = [{way for row in cells if (way := row[column].way)} for column in range(len(table.shots))]
-    header = [
-        f"{min(way)}-way {shot}-shot" if len(way) == 1 else f"{shot}-shot"
-        for way, shot in zip(ways, table.shots, strict=True)
-    ]
-    grid = [
-        [
-            row[0].variant or row[0].model,
-            *map(_text, row),
-            *(_number(getattr(row[0], name)) for name in extras),
+    table, grid = planned.table, cells_of(planned)
+    columns, flat = list(zip(*grid, strict=True)), [cell for cells in grid for cell in cells]
+    names = DIAGNOSTICS | ({"vocabulary": "labels"} if table.compares_labels else {})
+    diagnostics = [name for name in names if any(getattr(cell, name) is not None for cell in flat)]
+    lines = []
+    for row, cells in zip(planned.rows, grid, strict=True):
+        shown = [
+            _shown(
+                cell, [] if table.ways_are_rows else [other for other in column if other is not cell], table
+            )
+            for cell, column in zip(cells, columns, strict=True)
         ]
-        for row in cells
+        shown = [s._replace(published=p) for s, p in zip(shown, _published(table, row), strict=True)]
+        title = row.row.title or row.row.variant or row.spec.method.title
+        lines.append(Line(row.row.name, title, shown, cells, [_values(cells, name) for name in diagnostics]))
+    by_name = {line.name: line for line in lines}
+    differences = [
+        _difference(line, by_name[row.row.versus])
+        for row, line in zip(planned.rows, lines, strict=True)
+        if row.row.versus and any(cell.versus for cell in line.cells)
     ]
-    name = f"{manifest.name} (synthetic clips, light preset)" if manifest.name == DEMO_NAME else manifest.name
-    split = f", split: {manifest.split}" if manifest.split else ""
-    classes = coverage(dataset.cache)
-    notes = [*_method_notes(planned, flat), *_row_notes(planned, cells), *_external_notes(planned)]
-    notes.append(f"Coverage, {describe_coverage(classes, table.part)}")
-    is_papers_part = any((usual.name, usual.part) == (table.name, table.part) for usual in TABLES)
-    published = [PUBLISHED.get(table.name, {}).get(row[0], ()) if is_papers_part else () for row in grid]
-    cached = f"{len(dataset.cache):,} of {len(manifest.entries):,} files cached"
-    differences = how_published_differs(table.name, manifest.split, manifest.recipe.describe(), cached)
+    notes = notes_of(planned, grid)
+    if any(shown.published for line in lines for shown in line.shown):
+        notes.append(published_note(planned))
+    headings = [_heading(column, planned) for column in columns]
     return Sheet(
-        name=table.name,
-        title=table.title,
-        subtitle=f"{name}, {PART_NAMES[table.part]} classes{split}; {manifest.recipe.describe()}",
-        header=["model", *header, *(EXTRAS[name] for name in extras)],
-        grid=grid,
-        notes=notes,
-        cells=cells,
-        published=published,
-        published_note=differences if any(published) else "",
+        table, _subtitle(planned), headings, [names[n] for n in diagnostics], lines, differences, notes
     )
 
 
-def _number(value: float | None) -> str:
-    return "" if value is None else f"{value:,g}"
+def _subtitle(planned: PlannedTable) -> str:
+    split, part = planned.splits[0], planned.table.part
+    manifest, trained_on = split.manifest(part), split.manifest("train")
+    name = f"{manifest.name} (synthetic clips, light preset)" if manifest.name == DEMO_NAME else manifest.name
+    words = [f"{name}, {PART_NAMES[part]} classes" + f", split: {manifest.split}" * bool(manifest.split)]
+    if trained_on is not manifest and split.has("train") and trained_on.recipe.media != "image":
+        words.append(f"trained on {trained_on.name}")
+    return "; ".join([*words, *(one.manifest(part).recipe.describe() for one in planned.splits)])
 
 
-def _text(cell: Cell) -> str:
+def _heading(column: tuple[Cell, ...], planned: PlannedTable) -> Heading:
+    first, ways = column[0], {cell.way for cell in column if cell.way}
+    words = [
+        first.backbone if len(planned.splits) > 1 else "",
+        "" if planned.table.ways_are_rows else f"{min(ways, default='all')}-way",
+        first.protocol if len(planned.table.queries) > 1 else "",
+    ]
+    return Heading(", ".join(filter(None, words)), f"{first.shot}-shot")
+
+
+def _shown(cell: Cell, others: list[Cell], table: Table) -> Shown:
     if cell.accuracy is None:
-        return "–"
-    text = f"{cell.accuracy:.1f}" + (f" ± {cell.ci95:.1f}" if cell.ci95 is not None else "")
-    asides = [] if cell.gain is None else [f"{cell.gain:+.1f} ± {cell.gain_ci95:.1f}"]
+        return Shown()
+    asides = [_signed(cell.gain, cell.gain_ci95)] if cell.versus and cell.versus == table.paired_with else []
     spreads = {"sd": cell.draw_sd, "seed sd": cell.seed_sd, "memory sd": cell.memory_sd}
     asides += [f"{name} {value:.1f}" for name, value in spreads.items() if value is not None]
-    return f"{text} ({', '.join(asides)})" if asides else text
+    rivals = [other for other in others if other.accuracy is not None]
+    return Shown(
+        f"{cell.accuracy:.1f}",
+        _tenths(cell.ci95),
+        ", ".join(asides),
+        is_best=bool(rivals) and all(round(cell.accuracy, 1) >= round(r.accuracy or 0, 1) for r in rivals),
+        is_winner=bool(rivals) and all(is_clearly_above(cell, rival) for rival in rivals),
+    )
 
 
-def _method_notes(planned: PlannedTable, cells: list[Cell]) -> list[str]:
-    table, count = planned.table, max(cell.episodes or 0 for cell in cells)
-    if not count:
-        return []
-    if table.by_draws:
-        notes = [
-            f"Accuracy in percent, over {count} support draws (--draws) with the rest of "
-            "their classes as queries. "
-            "± is the 95% interval and sd the deviation between draws; every row has the same draws."
-        ]
-        if any(cell.memory_sd is not None for cell in cells):
-            notes.append("memory sd is the deviation between samples of the external memory at prediction.")
-        return notes
-    notes = [f"Accuracy in percent ± its 95% interval, over {count:,} episodes that all rows share."]
-    if table.paired_with:
-        notes.append(f"In brackets: the paired difference from {table.paired_with}, with its 95% interval.")
-    if videos := [cell.video_ci95 for cell in cells if cell.video_ci95 is not None]:
-        notes.append(
-            "The intervals cover the draw of episodes only. Other videos of the same classes would add about "
-            f"± {sorted(videos)[len(videos) // 2]:.1f} (video_ci95 in results.csv), which "
-            "more episodes do not reduce."
-        )
-    if seeds := max(cell.seeds or 0 for cell in cells):
-        notes.append(f"Trained rows are means over {seeds} seeds; steps and evictions are the first seed's.")
-    return notes
+def is_clearly_above(cell: Cell, other: Cell) -> bool:
+    """By the intervals shown, and by the paired one, which also covers the seeds."""
+    if cell.accuracy is None or other.accuracy is None or cell.ci95 is None or other.ci95 is None:
+        return False
+    if cell.accuracy - cell.ci95 <= other.accuracy + other.ci95 or not cell.is_paired_with(other):
+        return False
+    gain, ci95 = cell.minus(other)
+    return ci95 is not None and gain > ci95
 
 
-def _row_notes(planned: PlannedTable, cells: list[list[Cell]]) -> list[str]:
-    count = max(cell.episodes or 0 for row in cells for cell in row)
-    remarks: dict[str, dict[str, None]] = {}
-    for row, line in zip(planned.rows, cells, strict=True):
-        said = [cell.note for cell in line if cell.note]
-        first = line[0]
-        if first.episodes and first.episodes < count:
-            said.append(f"scored on the first {first.episodes:,} episodes")
-        if first.train_shot:
-            said.append(f"trained at {first.train_shot} shots, {first.batch_episodes} episodes a batch")
-        if first.chosen_step == 0:
-            said.append(
-                "no step of training beat the start on the validation classes, so the start is reported"
-            )
-        if row.scores and row.scores[0].train.spec.entry.features != "pretrained":
-            epochs = read_record(link_path(planned.arena.corpus.dataset))["schedule"]["epochs"]
-            said.append(f"backbone fine-tuned for {epochs} epoch{'s' * (epochs > 1)}")
-        for remark in said:
-            remarks.setdefault(remark, {})[first.variant or first.model] = None
-    return [f"{', '.join(names)}: {remark}." for remark, names in remarks.items()]
-
-
-def _external_notes(planned: PlannedTable) -> list[str]:
-    arena = planned.arena
-    if not any(arena.pool in job.inputs for row in planned.rows for job in row.jobs):
-        return []
-    pool = arena.pool.result
-    notes = [
-        f"External memory: {pool['items']:,} items of {arena.pool.corpus.dataset.manifest.name}, "
-        f"with {arena.label_source} labels."
+def _difference(line: Line, other: Line) -> Line:
+    shown = [
+        Shown() if cell.gain is None else Shown(f"{cell.gain:+.1f}", _tenths(cell.gain_ci95))
+        for cell in line.cells
     ]
-    if planned.table.name == "abstraction-labels":
-        if pool["machine_is_stand_in"]:
-            notes.append(
-                "Machine labels are stand-ins: the backbone's ImageNet classifier on the cached features."
-            )
-        if pool["agreement"] is not None:
-            notes.append(
-                f"A machine label agrees with a given one, by name, for {pool['agreement']:.1f}% "
-                "of the items."
-            )
-    if overlap := arena.overlapping_classes():
-        notes.append(
-            f"{len(overlap)} novel classes are also named in the external memory: {', '.join(overlap)}."
-        )
-    return notes
+    names = {"name": f"{line.name} minus {other.name}", "title": f"{line.title} minus {other.title}"}
+    return replace(line, shown=shown, diagnostics=[""] * len(line.diagnostics), **names)  # type: ignore[arg-type]
+
+
+def _published(table: Table, row: PlannedRow) -> list[float | None]:
+    """Only beside a cell of the paper's own part, ways and shots."""
+    figures = table.published.figures.get(row.row.name) if table.published else None
+    if not figures:
+        return [None] * len(row.cells)
+    usual = next(usual for usual in TABLES if usual.published == table.published)
+    by_shot = dict(zip(usual.shots, figures, strict=True)) if usual.part == table.part else {}
+    return [
+        by_shot.get(cell.protocol.shot) if cell.protocol.way in usual.ways else None for cell in row.cells
+    ]
+
+
+def _values(cells: list[Cell], name: str) -> str:
+    """One for each backbone."""
+    values = {cell.backbone: value for cell in cells if (value := getattr(cell, name)) is not None}
+    return " / ".join(f"{round(value, 2):,g}" for value in values.values())
+
+
+def _tenths(value: float | None) -> str:
+    return "" if value is None else f"{value:.1f}"
+
+
+def _signed(gain: float | None, ci95: float | None) -> str:
+    return str(Shown(f"{gain:+.1f}", _tenths(ci95)))
