@@ -1,9 +1,11 @@
 """A collection whose files have been fingerprinted."""
 
 import os
+from typing import Any
 
 from features.fingerprints import Fingerprints, span_fingerprint
-from features.manifest import Entry
+from features.manifest import Entry, Manifest
+from features.recipe import Recipe
 from pipeline.data.collection import Collection, Item
 from pipeline.runtime.workspace import Workspace
 
@@ -17,8 +19,11 @@ class Files:
         pairs = zip(self.entries, collection.items, strict=True)
         self.by_fingerprint = {entry.fingerprint: item for entry, item in pairs if entry.fingerprint}
 
-    @property
-    def groups(self) -> dict[str, str] | None:
+    def manifest(self, recipe: Recipe, origin: dict[str, Any] | None = None) -> Manifest:
+        name, split = self.collection.name, self.collection.split
+        return Manifest(name, recipe, self.entries, split, origin or {}, self._groups())
+
+    def _groups(self) -> dict[str, str] | None:
         """By id: the group that a sheet names, or else the recording that a span is cut from."""
         named = {
             item.id: item.group or os.path.relpath(item.path, self.collection.root)

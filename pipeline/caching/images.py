@@ -7,9 +7,7 @@ from typing import Any
 from features.errors import UserError
 from pipeline.caching.dataset import Dataset
 from pipeline.caching.selection import plain_dataset, remembered_extraction
-from pipeline.data.collection import Collection
-from pipeline.data.external import Labels, class_names, read_external
-from pipeline.data.folders import IMAGE_TYPES, by_class_folder, find_files
+from pipeline.data.external import Labels, read_external, read_images
 from pipeline.data.settings import Images, Source
 from pipeline.runtime.settings import names_of, resolve
 from pipeline.runtime.workspace import Workspace
@@ -36,12 +34,8 @@ def select_images(space: Workspace, given: Mapping[str, Any]) -> ImageSets:
         raise UserError("--images DIR (the novel classes) and --external DIR (the memory) go together.")
     if not wants_videos(given) and (unused := [name for name in names_of(Source) if name in given]):
         raise UserError(f"{unused[0]} applies to videos, and --images alone uses none. Add --videos.")
-    root = settings.images
-    items = by_class_folder(root, find_files(root, IMAGE_TYPES, space.root))
-    names = class_names(root, {item.label for item in items})
-    items = [item._replace(label=names[item.label], part="test" if item.label else "") for item in items]
     external = read_external(settings.external, space.root)
-    novel = plain_dataset(space, Collection(root.name, root, items), extraction, "image")
+    novel = plain_dataset(space, read_images(settings.images, space.root), extraction, "image")
     # A copy of a novel image in the external memory would hand the model its queries.
     copies = {entry.fingerprint for entry in novel.manifest.entries}
     outside = plain_dataset(space, external.collection, extraction, "image", leave_out=copies)

@@ -1,5 +1,6 @@
 """Per-video .npy files, such as the video_features project writes, in place of videos."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -7,20 +8,24 @@ import numpy as np
 from features.errors import UserError
 from features.recipe import MAX_FRAMES
 from features.shards import Extracted, Failure
-from pipeline.data.folders import Found, find_files
+from pipeline.data.collection import Collection, Item
+from pipeline.data.finding import find_by_type, stem_of
 
 SIDE_FILES = ("_fps", "_timestamps_ms")  # video_features writes these beside each array
 
 
-def find_arrays(root: Path, suffix: str) -> list[Found]:
-    files = [file for file in find_files(root, frozenset({".npy"})) if not file.stem.endswith(SIDE_FILES)]
-    suffix = suffix or _shared_suffix(files)
+def find_arrays(root: Path, suffix: str) -> Collection:
+    found = find_by_type(root, frozenset({".npy"}))
+    arrays = [item for item in found.items if not stem_of(item).endswith(SIDE_FILES)]
+    end = f"{suffix or _shared_suffix(arrays)}.npy"
     chosen = [
-        file._replace(stem=file.stem.removesuffix(suffix)) for file in files if file.stem.endswith(suffix)
+        item._replace(id=item.id[: -len(end)] + ".npy")
+        for item in arrays
+        if f"{stem_of(item)}.npy".endswith(end)
     ]
     if not chosen:
-        raise UserError(f"No file in {root} ends in {suffix}.npy. Check --suffix.")
-    return chosen
+        raise UserError(f"No file in {root} ends in {end}. Check --suffix.")
+    return replace(found, items=chosen)
 
 
 def read_array(path: str) -> Extracted | Failure:
@@ -45,13 +50,10 @@ def check_widths(paths: list[str]) -> None:
             raise UserError(f"Features must have one width, as (frames, dim): {found}. See --suffix.")
 
 
-def _shared_suffix(files: list[Found]) -> str:
+def _shared_suffix(arrays: list[Item]) -> str:
     """video_features names its files `video_model.npy`, with `video_fps.npy` beside them."""
-    suffixes = {
-        f"_{file.stem.rpartition('_')[2]}"
-        for file in files
-        if Path(file.path).with_name(f"{file.stem.rpartition('_')[0]}_fps.npy").exists()
-    }
+    named = ((Path(item.path), *stem_of(item).rpartition("_")) for item in arrays)
+    suffixes = {f"_{model}" for path, video, _, model in named if path.with_name(f"{video}_fps.npy").exists()}
     if len(suffixes) > 1:
         raise UserError(
             f"There are several kinds of feature. Pick one with --suffix: {', '.join(sorted(suffixes))}."

@@ -7,6 +7,8 @@ from typing import Any
 
 from features.errors import DamagedError, UserError
 from features.manifest import Manifest, current_path
+from features.recipe import Recipe
+from pipeline.caching.dataset import views_of
 from pipeline.runtime.escaping import one_line
 from pipeline.runtime.messages import log
 from pipeline.runtime.workspace import Workspace
@@ -71,16 +73,16 @@ def last_given(space: Workspace, folder: str, is_imported: bool = False) -> Give
     return {}
 
 
-def holds_real_data(space: Workspace, demo_recipe_folder: os.PathLike[str]) -> bool:
+def holds_real_data(space: Workspace, demo_recipe: Recipe) -> bool:
     """Whether anything but the demo was ever cached here, even in part."""
-    of_demo = {demo_recipe_folder}
+    of_demo = [demo_recipe] if (space.root / "demo").exists() else []
     for path in space.stored("datasets"):
         with suppress(DamagedError):
             if (manifest := Manifest.read(path)).name != DEMO_NAME:
                 return True
-            of_demo |= {manifest.recipe.folder(space.root)}
-    has_features = bool(stored := space.stored("features"))
-    return has_features and not ((space.root / "demo").exists() and of_demo.issuperset(stored))
+            of_demo += [manifest.recipe, *(view.recipe for view in views_of(manifest))]
+    folders = {stream.folder(space.root) for recipe in of_demo for stream in recipe.streams()}
+    return not folders.issuperset(space.stored("features"))
 
 
 def _earlier(space: Workspace) -> Iterator[tuple[str, Manifest]]:

@@ -50,9 +50,11 @@ def read_videos(source: Source, machine: Machine) -> Collection:
     return split_collection(_videos(source.videos, machine), source, machine)
 
 
-def read_test_videos(root: Path, split: str | None, machine: Machine) -> Collection:
+def read_test_videos(
+    root: Path, split: str | None, machine: Machine, arrays: Collection | None = None
+) -> Collection:
     """Videos to score on: every class folder, or the test list of a split, or one list or sheet."""
-    found = _videos(root, machine)
+    found = arrays or _videos(root, machine)
     if split is None:
         collection = replace(found, items=_labelled(found, Source(), machine), split="all classes")
     elif (split := canonical_split(split)) == "random":

@@ -33,7 +33,9 @@ def unused(space: Workspace) -> list[Unused]:
             wanted[recipe.folder(space.root)].update(entry.fingerprint for entry in manifest.entries)
             paths.add(recipe.backbone.folder(space.root))
     found = [*_features(space, wanted), *_results(space), *_backbones(space, paths)]
-    found += [Unused(path, "an external memory") for path in space.stored("pools")]
+    found += [
+        Unused(path, "an external memory") for name in ("pools", "memories") for path in space.stored(name)
+    ]
     found += [Unused(path, "fine-tuned weights", True) for path in space.stored("finetuned")]
     return [item for item in found if item.path not in paths]
 

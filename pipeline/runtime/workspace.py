@@ -18,7 +18,7 @@ from pipeline.runtime.settings import Machine
 
 # Only these are ever swept or pruned: the user may keep anything else in the work folder.
 FOLDERS = (
-    *("features", "backbones", "datasets", "finetuned", "pools", "trained", "scores"),
+    *("features", "backbones", "datasets", "finetuned", "pools", "memories", "trained", "scores"),
     *("fingerprints", "splits", "demo", "uses", "results", "episodes", "runs"),
 )
 OUR_NAME = re.compile(r"(.+-)?[0-9a-f]{16}(\.\w+)?")

@@ -42,6 +42,14 @@ def test_the_same_videos_keep_their_split_and_settings(cached, work, tmp_path, w
     assert written(work, "*.h5") == shards
 
 
+def test_moved_videos_whose_lists_are_gone_get_no_random_split(cached, work, tmp_path):
+    lists = shutil.copytree(cached / "lists", tmp_path / "lists")
+    run("ExtractFeatures", work, videos=cached / "videos", split=lists)
+    shutil.rmtree(lists)
+    with pytest.raises(UserError, match="not a folder of lists"):
+        run("ExtractFeatures", work, videos=shutil.copytree(cached / "videos", tmp_path / "moved"))
+
+
 def test_other_videos_start_from_the_defaults_and_the_first_are_not_forgotten(cached, work, tmp_path):
     before, other = manifest(work), make_videos(tmp_path / "other", "ab", 1)
     (other / "a/0.mp4").write_bytes((other / "a/0.mp4").read_bytes() + b"\0\0\0\x08free")
