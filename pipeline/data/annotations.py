@@ -60,19 +60,24 @@ def _rows(sheet: Sheet, body: list[Cells], part: str) -> Iterator[Row]:
         if cells[video] == "#NAME?":
             raise UserError(f"{where}: a spreadsheet has turned the id into #NAME?. Use the original.")
         span = _span(*(cells[place] for place in edges), where=where) if edges else None
-        row = Row(cells[label], slashed(cells[video]), part, span, "" if group is None else cells[group])
-        if span and all(edge.is_integer() for edge in span):
-            cut = row._replace(may_be_cut=True)
-            row = cut if (is_kinetics and len(row.stem) == 11) or cut.cut_name == row.stem else row
-        yield row
+        path, source = slashed(cells[video]), "" if group is None else cells[group]
+        yield Row(cells[label], path, part, span, source, _cut_name(listed_stem(path), span, is_kinetics))
+
+
+def _cut_name(stem: str, span: Span | None, is_kinetics: bool) -> str:
+    if not (span and span[0].is_integer() and span[1].is_integer()):
+        return ""
+    times = f"_{span[0]:06.0f}_{span[1]:06.0f}"
+    return stem if stem.endswith(times) else stem + times if is_kinetics and len(stem) == 11 else ""
 
 
 def _video_column(sheet: Sheet, body: list[Cells]) -> int:
     rank, places = next(
         (n, found) for n, names in enumerate(VIDEO_HEADINGS) if (found := sheet.columns(*names))
     )
+    some = [cells for _, cells in body[:: len(body) // 1000 + 1]]
     files = [
-        n for n in range(len(sheet.headings)) if 2 * sum(is_file_name(c[n]) for _, c in body) > len(body)
+        n for n, cells in enumerate(zip(*some, strict=True)) if 2 * sum(map(is_file_name, cells)) > len(some)
     ]
     if rank:  # file names, under whatever heading, say more than ids
         places = sorted({*places, *files})

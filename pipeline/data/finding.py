@@ -8,7 +8,7 @@ from pathlib import Path
 
 from features.errors import UserError
 from pipeline.data.collection import MAX_ITEMS, Collection, Item
-from pipeline.data.probing import IMAGE_TYPES, VIDEO_TYPES, frames_among, is_video
+from pipeline.data.probing import IMAGE_TYPES, VIDEO_TYPES, extension_of, frames_among, is_video
 
 KNOWN_TYPES = VIDEO_TYPES | IMAGE_TYPES | {".npy"}
 SYSTEM_NAMES = ("__MACOSX", "@eaDir", "lost+found")
@@ -24,9 +24,11 @@ def find_videos(root: Path, workdir: Path | None = None) -> Collection:
     """Every video file and folder of frames. All other visible files are `passed_over`."""
     files, framed, others = [], {}, []
     for folder, inside, names in _walk(root, workdir):
-        frames = [] if any(_extension(name) in VIDEO_TYPES for name in names) else frames_among(folder, names)
+        frames = (
+            [] if any(extension_of(name) in VIDEO_TYPES for name in names) else frames_among(folder, names)
+        )
         rest = set(names).difference(frames)
-        videos = {name for name in rest if is_video(os.path.join(folder, name))}
+        videos = {name for name in rest if is_video(f"{folder}/{name}")}
         files += [Item(inside + name, "", os.path.join(folder, name)) for name in videos]
         others += [inside + name for name in rest - videos]
         if videos:
@@ -50,7 +52,7 @@ def find_videos(root: Path, workdir: Path | None = None) -> Collection:
 def find_by_type(root: Path, types: frozenset[str], workdir: Path | None = None) -> Collection:
     items = []
     for folder, inside, names in _walk(root, workdir):
-        items += [Item(inside + n, "", os.path.join(folder, n)) for n in names if _extension(n) in types]
+        items += [Item(inside + n, "", os.path.join(folder, n)) for n in names if extension_of(n) in types]
         _check_count(len(items), root)
     if not items:
         raise UserError(
@@ -64,7 +66,7 @@ def describe_passed_over(collection: Collection) -> str:
     files = collection.passed_over
     if len(files) <= 1:
         return "".join(f"1 file is not a video: {file}." for file in files)
-    kinds = Counter(_extension(file) or "without an extension" for file in files)
+    kinds = Counter(extension_of(file) or "without an extension" for file in files)
     commonest = ", ".join(f"{count:,} {kind}" for kind, count in kinds.most_common(4))
     return f"{len(files):,} files are not videos ({commonest}{', …' * (len(kinds) > 4)}), such as {files[0]}."
 
@@ -75,8 +77,9 @@ def folders_of(found: Item) -> list[str]:
 
 def stem_of(found: Item) -> str:
     name = found.id.rpartition("/")[2]
-    stem, extension = os.path.splitext(name)
-    return name if extension and extension.lower() not in KNOWN_TYPES and os.path.isdir(found.path) else stem
+    extension = extension_of(name)
+    is_whole = not extension or (extension not in KNOWN_TYPES and os.path.isdir(found.path))
+    return name if is_whole else name.rpartition(".")[0]
 
 
 def is_visible(name: str) -> bool:
@@ -110,10 +113,6 @@ def _in_order(items: list[Item]) -> list[Item]:
     return sorted(items, key=lambda item: (folders_of(item), stem_of(item), item.path))
 
 
-def _extension(name: str) -> str:
-    return os.path.splitext(name)[1].lower()
-
-
 def _check_count(count: int, root: Path) -> None:
     if count > MAX_ITEMS:
         raise UserError(f"{root} holds more than the limit of {MAX_ITEMS:,} files. Name a smaller folder.")
@@ -135,7 +134,7 @@ def _walk(root: Path, workdir: Path | None) -> Iterator[tuple[str, str, list[str
             if entry.is_dir():
                 if (real := os.path.realpath(entry.path)) not in barred:  # a link back up would never end
                     pending.append((entry.path, f"{inside}{entry.name}/", barred | {real}))
-            elif entry.is_symlink() and not _extension(entry.name) and not os.path.exists(entry.path):
+            elif entry.is_symlink() and not extension_of(entry.name) and not os.path.exists(entry.path):
                 raise UserError(f"{entry.path} links to nothing. Mount its drive, or remove the link.")
             else:
                 names.append(entry.name)

@@ -10,7 +10,7 @@ from features.errors import UserError
 from pipeline.data.collection import Collection, Item
 from pipeline.data.finding import GROUPING, folders_of, stem_of
 from pipeline.data.groups import source_in_name
-from pipeline.data.probing import duration
+from pipeline.data.probing import duration, extension_of
 from pipeline.data.rows import Row, folded, is_file_name, letters
 from pipeline.runtime.workspace import log
 
@@ -27,13 +27,11 @@ def locate(rows: list[Row], found: Collection, beside: Path | None = None) -> li
     """An item for each row. Paths start at the collection's root, or `beside` the list."""
     index = _Index(rows, found, beside or found.root)
     files = [index.file_of(row) for row in rows]
-    cut = _already_cut(
-        [(row, file) for row, file in zip(rows, files, strict=True) if file and row.may_be_cut]
-    )
+    cut = _already_cut([(row, file) for row, file in zip(rows, files, strict=True) if file and row.cut_name])
     items = []
     for row, file in zip(rows, files, strict=True):
-        span = None if row.may_be_cut and (not file or row in cut) else row.span
-        name = row.cut_name
+        span = None if row.cut_name and (not file or row in cut) else row.span
+        name = row.name
         if span:
             times = "-".join(f"{edge:.6f}".rstrip("0").rstrip(".") for edge in span)
             name = f"{'/'.join([*row.folders[: -row.names_its_class or None], row.stem])}@{times}"
@@ -48,14 +46,18 @@ class _Index:
         self._by_path = {file.path: file for file in found.items}
         self._by_name: dict[tuple[str, str | None], list[Item]] = defaultdict(list)
         self._by_id: dict[str, list[Item]] = defaultdict(list)
-        listed = {row.cut_name for row in rows}
+        listed = {row.name for row in rows}
+        # A name is looked up anywhere (None), in a folder, or outside class folders (""), since thousands
+        # of classes may each have a 001.mp4.
+        places: dict[str, set[str | None]] = {}
         for file in found.items:
-            stem, folders, name = stem_of(file), folders_of(file), file.id.rpartition("/")[2]
-            # Under each of its folders too: thousands of classes may each have a 001.mp4.
-            places = {None, *map(letters, folders or [found.root.name])}
-            places |= {""} if all(map(GROUPING.fullmatch, folders)) else set()
+            stem, (home, _, name) = stem_of(file), file.id.rpartition("/")
+            if home not in places:
+                folders = folders_of(file)
+                places[home] = {None, *map(letters, folders or [found.root.name])}
+                places[home] |= {""} if all(map(GROUPING.fullmatch, folders)) else set()
             for key in {folded(stem), folded(stem if is_file_name(name) else name)}:
-                for place in places:
+                for place in places[home]:
                     self._by_name[key, place].append(file)
             if stem not in listed and (video := youtube_id(stem)):
                 self._by_id[video].append(file)
@@ -66,8 +68,8 @@ class _Index:
         self._rooted_parts = {row.part for row in rows if row.folders and self._whole(row)}
 
     def file_of(self, row: Row) -> Item | None:
-        name = row.cut_name
-        if len(name) > 11 and (video := youtube_id(name)) and (row.may_be_cut or source_in_name(name)):
+        name = row.name
+        if len(name) > 11 and (video := youtube_id(name)) and (row.cut_name or source_in_name(name)):
             same = [file for file in self._by_name.get((folded(name), None), []) if stem_of(file) == name]
             if same or len(row.stem) > 11:
                 # A list's times are only part of a name. A sheet's must be the file's.
@@ -149,7 +151,7 @@ def _kinetics_copy(row: Row, files: list[Item]) -> Item | None:
     """Downloads hold a clip several times over: in two parts, as a replacement, in two formats."""
     if len(files) <= 1:
         return files[0] if files else None
-    ranks = {file: (*_worth(file)[:2], stem_of(file) == row.cut_name) for file in files}
+    ranks = {file: (*_worth(file)[:2], stem_of(file) == row.name) for file in files}
     best = [file for file in files if ranks[file] == max(ranks.values())]
     return max(best, key=_worth) if len(set(map(stem_of, best))) == 1 else _only(row, best)
 
@@ -161,7 +163,7 @@ def _worth(file: Item) -> tuple[bool, bool, bool]:
 
 
 def _has_type(file: Item, row: Row) -> bool:
-    return os.path.splitext(file.path)[1].lower() == os.path.splitext(row.path)[1].lower()
+    return extension_of(file.path) == extension_of(row.path)
 
 
 def _is_copy(one: str, other: str) -> bool:
@@ -175,7 +177,7 @@ def _already_cut(pairs: list[tuple[Row, Item]]) -> set[Row]:
         assert row.span
         return (duration(file.path) or 0) <= row.span[1] - row.span[0] + CUT_SLACK
 
-    cut = {row for row, file in pairs if stem_of(file) == row.cut_name}
+    cut = {row for row, file in pairs if stem_of(file) == row.name}
     bare = [(row, file) for row, file in pairs if row not in cut]
     if not all(fits(*pair) for pair in bare[:: len(bare) // CUT_SAMPLE + 1]):
         bare = [pair for pair in bare if fits(*pair)]
@@ -198,9 +200,7 @@ def _unambiguous(items: list[Item], rows: list[Row]) -> list[Item]:
         folders = zip(reversed(first.folders), reversed(row.folders), strict=False)
         if owner is item:
             unique.append(item)
-        elif folded(first.cut_name) != folded(row.cut_name) or any(
-            letters(a) != letters(b) for a, b in folders
-        ):
+        elif folded(first.name) != folded(row.name) or any(letters(a) != letters(b) for a, b in folders):
             unique.append(item._replace(path="", problem=f"its file is already listed as {owner.id}"))
     uses = Counter(item.id for item in unique)
     return [
@@ -215,4 +215,7 @@ def _with_shared_groups(items: list[Item]) -> list[Item]:
     for item in items:
         if item.path in groups and not (groups[item.path] or item.span):
             groups[item.path] = item.id
-    return [item._replace(group=item.group or groups.get(item.path, "")) for item in items]
+    return [
+        item._replace(group=item.group or groups[item.path]) if item.path in groups else item
+        for item in items
+    ]

@@ -30,8 +30,14 @@ NUMBERED = re.compile(r"(.*?)(\d+)(\D*)")
 THUMBNAILS = re.compile(r"_*(thumbs?|thumbnails?|thmbnl|posters?|previews?|screenshots?)", re.IGNORECASE)
 
 
+def extension_of(path: str) -> str:
+    """In lower case. Several times quicker than os.path.splitext, which matters at a million calls."""
+    dot = path.rfind(".")
+    return path[dot:].lower() if dot > path.rfind("/") + 1 else ""
+
+
 def is_video(path: str) -> bool:
-    extension = os.path.splitext(path)[1].lower()
+    extension = extension_of(path)
     if extension in VIDEO_TYPES:
         return True
     try:
@@ -48,7 +54,7 @@ def is_video(path: str) -> bool:
 
 def frames_among(folder: str, names: list[str]) -> list[str]:
     """The frames, if these files of a folder are one video's: evenly numbered images of one size."""
-    images = [name for name in names if os.path.splitext(name)[1].lower() in FRAME_TYPES]
+    images = [name for name in names if extension_of(name) in FRAME_TYPES]
     series: dict[tuple[str, str], list[tuple[int, str]]] = defaultdict(list)
     for name in images:
         stem, extension = os.path.splitext(name)

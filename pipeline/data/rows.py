@@ -1,7 +1,6 @@
 """One row of a list or sheet: a clip that is named, and still to be found."""
 
 import itertools
-import os
 import re
 import unicodedata
 from collections import Counter
@@ -13,9 +12,9 @@ from features.errors import UserError
 from features.storage import digest
 from pipeline.data.collection import MAX_ITEMS
 from pipeline.data.finding import GROUPING
-from pipeline.data.probing import VIDEO_TYPES
+from pipeline.data.probing import VIDEO_TYPES, extension_of
 
-LISTED_TYPES = VIDEO_TYPES | {".npy"}
+LISTED_TYPES = VIDEO_TYPES | {".mod", ".tod", ".npy"}
 
 
 class Row(NamedTuple):
@@ -24,7 +23,7 @@ class Row(NamedTuple):
     part: str = ""
     span: tuple[float, float] | None = None
     group: str = ""
-    may_be_cut: bool = False  # as in Kinetics, the span may only say where the file was cut from
+    cut_name: str = ""  # what its file may be called if, as in Kinetics, it is already cut to the span
 
     @property
     def folders(self) -> list[str]:
@@ -35,12 +34,8 @@ class Row(NamedTuple):
         return listed_stem(self.path)
 
     @property
-    def cut_name(self) -> str:
-        """What Kinetics calls the file: the stem, then the seconds that it was cut from."""
-        if not (self.span and self.may_be_cut):
-            return self.stem
-        times = "".join(f"_{int(edge):06d}" for edge in self.span)
-        return self.stem.removesuffix(times) + times
+    def name(self) -> str:
+        return self.cut_name or self.stem
 
     @property
     def names_its_class(self) -> bool:
@@ -48,18 +43,19 @@ class Row(NamedTuple):
 
 
 def slashed(path: str) -> str:
+    if "/" not in path and "\\" not in path:
+        return path
     pieces = [piece.strip() for piece in re.split(r"[/\\]", path)]
     return "/" * path.startswith(("/", "\\")) + "/".join(piece for piece in pieces if piece not in ("", "."))
 
 
 def listed_stem(path: str) -> str:
     name = path.rpartition("/")[2]
-    stem, extension = os.path.splitext(name)
-    return stem if extension.lower() in LISTED_TYPES else name
+    return name.rpartition(".")[0] if extension_of(name) in LISTED_TYPES else name
 
 
 def is_file_name(text: str) -> bool:
-    return os.path.splitext(text)[1].lower() in LISTED_TYPES and "://" not in text
+    return extension_of(text) in LISTED_TYPES and "://" not in text
 
 
 def folded(text: str) -> str:
@@ -78,7 +74,7 @@ def tidied(rows: Iterable[Row]) -> list[Row]:
     if len(listed) > MAX_ITEMS:
         raise UserError(f"The lists name more than the limit of {MAX_ITEMS:,} videos. List fewer.")
     labels, groups = _spellings(row.label for row in listed), _spellings(row.group for row in listed)
-    distinct = {row._replace(label=labels[row.label], group=groups[row.group]) for row in listed}
+    distinct = {Row(labels[r.label], r.path, r.part, r.span, groups[r.group], r.cut_name) for r in listed}
     return sorted(distinct, key=lambda row: (*_short(row), row.path, row.span or (), row.group))
 
 
@@ -86,15 +82,13 @@ def rows_digest(rows: list[Row]) -> str:
     """Changes when the rows' meaning does. Manifests store it, so plain rows keep their four values."""
     extensions: dict[tuple[str, ...], set[str]] = {}
     for row in rows:
-        extensions.setdefault(_short(row), set()).update(
-            [os.path.splitext(row.path)[1]] * is_file_name(row.path)
-        )
+        extensions.setdefault(_short(row), set()).update([extension_of(row.path)] * is_file_name(row.path))
 
     def meaning(row: Row) -> tuple[object, ...]:
         above = tuple(folder for folder in row.folders[:-1] if not GROUPING.fullmatch(folder))
         more = (
             above,
-            not row.may_be_cut and row.span,
+            not row.cut_name and row.span,
             row.group,
             len(extensions[_short(row)]) > 1 and row.path,
         )
@@ -105,7 +99,7 @@ def rows_digest(rows: list[Row]) -> str:
 
 def _short(row: Row) -> tuple[str, ...]:
     folder = "" if row.part and row.names_its_class else "".join(row.folders[-1:])
-    return row.label, row.cut_name, row.part, folder
+    return row.label, row.name, row.part, folder
 
 
 def _spellings(names: Iterable[str]) -> dict[str, str]:
