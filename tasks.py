@@ -18,9 +18,8 @@ from pipeline.caching.images import select_images, wants_images, wants_videos
 from pipeline.caching.selection import import_features, select_videos
 from pipeline.data.settings import Source
 from pipeline.data.splits import canonical_split
-from pipeline.experiments.corpus import Corpus
 from pipeline.experiments.finetuning import FineTuning
-from pipeline.experiments.settings import Sampling, Schedule
+from pipeline.experiments.settings import Schedule
 from pipeline.housekeeping.settings import Pruning
 from pipeline.interface import luigi_process
 from pipeline.interface.scheduling import CommandTask, Step
@@ -113,10 +112,16 @@ class EvaluateAll(CommandTask):
 
 class ExportEpisodes(CommandTask):
     def plan(self, space: Workspace) -> Job:
-        from pipeline.experiments.export import WriteEpisodes
+        from pipeline.tables.export import WriteEpisodes
 
-        sampling = self.resolved(Sampling)
-        return WriteEpisodes(Corpus(select_videos(space, self.given, sampling.demo)), sampling)
+        return WriteEpisodes(space, self.given)
+
+
+class Compare(CommandTask):
+    def plan(self, space: Workspace) -> Job:
+        from pipeline.report import compare
+
+        return compare.Compare(space, self.given)
 
 
 # Labelling.

@@ -54,7 +54,9 @@ def luigi(task, workdir, *flags, fails=False, **options):
 
 def run(task, workdir, **flags):
     """The same in this process, which is far quicker. Raises the error that the command would print."""
-    command = getattr(tasks, task)(workdir=workdir, **flags)
+    command = getattr(tasks, task)(
+        workdir=workdir, **{"run_name" if k == "run" else k: v for k, v in flags.items()}
+    )
     job = command.plan(Workspace(command.resolved(Machine), read_only=command.read_only))
     job.run_with_needs()
     job.report()

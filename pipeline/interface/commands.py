@@ -10,6 +10,7 @@ from pipeline.data.settings import Images, Source
 from pipeline.experiments.settings import Evaluation, Sampling, Schedule
 from pipeline.housekeeping.settings import Pruning
 from pipeline.labelling.settings import Labelling
+from pipeline.report.settings import Comparison, Keeping
 from pipeline.runtime.settings import Machine, Overrides
 
 SPELLINGS = {"unlabeled": "unlabelled"}
@@ -58,8 +59,14 @@ COMMANDS = {
             "EvaluateAll",
             "Stage 2: train, score, and write the tables and report.",
             "--tables main,modern",
-            own=(Evaluation, Overrides),
+            own=(Evaluation, Overrides, Keeping),
             shared=(Source, Images, Extraction),
+        ),
+        Command(
+            "Compare",
+            "Compare two runs, or two rows, by paired difference.",
+            "--first before --second after",
+            own=(Comparison,),
         ),
         Command(
             "FineTune",

@@ -24,6 +24,8 @@ from pipeline.runtime.workspace import Workspace
 T = TypeVar("T")
 # A command is this process's own task, even under a central scheduler: it ends with its own report.
 INVOCATION = uuid.uuid4().hex
+# A parameter called `run` would hide the task's method. Luigi takes --run as short for --run-name.
+PARAMETERS = SPELLINGS | {"run_name": "run"}
 
 
 class Flag(luigi.Parameter):
@@ -88,7 +90,8 @@ class CommandTask(JobTask):
         cls.__doc__ = command.summary
         for field in command.fields():
             kind = luigi.BoolParameter if field.type is bool else Flag
-            for name in (field.name, *(other for other, usual in SPELLINGS.items() if usual == field.name)):
+            others = [other for other, usual in PARAMETERS.items() if usual == field.name]
+            for name in others if field.name == "run" else (field.name, *others):
                 parameter = kind(default=None, description=explain(field))
                 parameter.__set_name__(cls, name)
                 setattr(cls, name, parameter)
@@ -109,7 +112,7 @@ class CommandTask(JobTask):
     @property
     def given(self) -> dict[str, Any]:
         """The settings that the user chose; flags beat luigi.cfg."""
-        chosen = {SPELLINGS.get(name, name): v for name, v in self.param_kwargs.items() if v is not None}
+        chosen = {PARAMETERS.get(name, name): v for name, v in self.param_kwargs.items() if v is not None}
         return our_sections().get(SECTION, {}) | chosen
 
     @property

@@ -70,10 +70,10 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> UserError:
 
 def resolve(group: type[T], given: Mapping[str, object], owner: str = "") -> T:
     """Build a group of settings from those of `given` that belong to it."""
+    values = {key: given[key] for key in names_of(group) if key in given}
+    paths = {key: os.fspath(value) for key, value in values.items() if isinstance(value, os.PathLike)}
     try:
-        return TypeAdapter(group).validate_python(
-            {key: given[key] for key in names_of(group) if key in given}
-        )
+        return TypeAdapter(group).validate_python(values | paths)
     except ValidationError as error:
         problem = error.errors()[0]
         name = str(problem["loc"][0])

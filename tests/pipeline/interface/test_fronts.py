@@ -42,7 +42,7 @@ def test_help_fits_a_screen_and_both_fronts_have_the_same_flags(command, monkeyp
     assert command.name in said("--help")[1]
     short, whole = said(command.name, "--help")[1], said(command.name, "--help-all")[1]
     assert len(short.splitlines()) <= 45 and command.example in short
-    parameters = {name for name, _ in getattr(tasks, command.task).get_params()} - {"invocation"}
+    parameters = {name for name, _ in getattr(tasks, command.task).get_params()} - {"invocation", "run_name"}
     assert all(f"--{name.replace('_', '-')}" in text for name in parameters for text in (short, whole))
     monkeypatch.setattr(luigi_process, "run_task", lambda task, flags: print(task, *flags))
     assert said(command.name, *command.example.split())[1].startswith(f"{command.task} --")
@@ -119,11 +119,11 @@ def test_both_fronts_write_the_same_tables_beside_a_users_own_packages(tmp_path)
     (tmp_path / "mine.py").write_text(METHOD)
     (tmp_path / "helper.py").write_text("def pool(frames):\n    return frames.mean(1)")
     make_arrays(tmp_path / "arrays")
-    flags = ["--models", "mine.py", "--tables", "main", "--episodes", "50"]
+    flags = ["--models", "mine.py", "--tables", "main", "--episodes", "50", "--run", "kept"]
     for work, command in (("one", [PROGRAM, "evaluate-all"]), ("other", [*LUIGI, "EvaluateAll"])):
         run("ImportFeatures", tmp_path / work, features=tmp_path / "arrays")
         subprocess.run([*command, "--workdir", work, *flags], cwd=tmp_path, check=True, capture_output=True)
-    one, other = (read_csv(tmp_path / work / "results/results.csv") for work in ("one", "other"))
+    one, other = (read_csv(tmp_path / work / "runs/kept/results.csv") for work in ("one", "other"))
     assert one == other and all(row["accuracy"] for row in one)
     assert "hides fewshot-video's own" in python("import tasks", tmp_path).stderr.splitlines()[-1]
 
