@@ -42,6 +42,7 @@ class Recipe:
     fps: float | None = None  # replaces `frames` when set
     view: int = 0  # 0 is the centre crop; each other number is one random crop of each video
     framing: str = added("crop")  # or "whole"
+    motion_fps: float | None = added(None)  # steps a second for the motion stream, if not `fps`
 
     def streams(self) -> list["Recipe"]:
         """A recipe for each backbone. What does not affect one is reset, so that it is cached only once."""
@@ -76,11 +77,12 @@ class Recipe:
 
     def _of(self, backbone: Backbone) -> "Recipe":
         if backbone.name == MOTION:
-            return Recipe(backbone, decoder="pyav", frames=0, fps=self.fps)
+            return Recipe(backbone, decoder="pyav", frames=0, fps=self.motion_fps or self.fps)
+        alone = replace(self, backbone=backbone, motion_fps=None)
         if uses_transformers(backbone.name) and self.media == "video":
             frames = self.frames and nearest_multiple(self.frames, fixed_run(backbone.name))
-            return replace(self, backbone=backbone, decoder="pyav", frames=frames)
-        return replace(self, backbone=backbone)
+            return replace(alone, decoder="pyav", frames=frames)
+        return alone
 
 
 @dataclass(frozen=True)
