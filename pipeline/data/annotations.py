@@ -10,6 +10,7 @@ from features.errors import UserError
 from pipeline.data.collection import MAX_ITEMS
 from pipeline.data.rows import Row, folded, is_file_name, listed_stem, slashed
 from pipeline.data.sheets import Cells, Sheet, plain, read_lines, read_sheet, seconds
+from pipeline.runtime.workspace import log
 
 FILE_HEADINGS = (
     *("video", "path", "file", "filename", "video_path", "file_path", "video_file", "video_filename"),
@@ -37,18 +38,23 @@ OTHER_TIMES = re.compile(r"(start|begin|end|stop)(time)?(frames?|ms|min|minutes)
 Span = tuple[float, float]
 
 
-def read_table(path: Path, part: str = "") -> Iterator[Row]:
+def read_table(path: Path, part: str = "", *, may_lack_labels: bool = False) -> Iterator[Row]:
     """Raises NoHeaderError if the file is not a table."""
     if path.suffix.lower() == ".json":
         sheet = _json_sheet(path)
     else:
         sheet = read_sheet(path, [*itertools.chain(*VIDEO_HEADINGS)], LABEL_HEADINGS)
-    return _rows(sheet, list(itertools.islice(sheet.rows, MAX_ITEMS + 1)), part)
+    return _rows(sheet, list(itertools.islice(sheet.rows, MAX_ITEMS + 1)), part, may_lack_labels)
 
 
-def _rows(sheet: Sheet, body: list[Cells], part: str) -> Iterator[Row]:
+def _rows(sheet: Sheet, body: list[Cells], part: str, may_lack_labels: bool) -> Iterator[Row]:
     video, label, group = _video_column(sheet, body), _label_column(sheet, body), sheet.column("group")
     edges, is_kinetics = _time_columns(sheet), bool(sheet.columns("time_start"))
+    if may_lack_labels and (blank := [line for line, cells in body if not cells[label]]):
+        log.warning(
+            "%s: leaving out the rows with no label (%s, from line %d).", sheet.path, len(blank), blank[0]
+        )
+        body = [(line, cells) for line, cells in body if cells[label]]
     for line, cells in body:
         where = f"{sheet.path}, {'line' if sheet.separator else 'row'} {line}"
         for name, place in (("video", video), ("label", label)):
@@ -59,6 +65,11 @@ def _rows(sheet: Sheet, body: list[Cells], part: str) -> Iterator[Row]:
                 raise UserError(f"{where}: the {name} {cause}, or delete the row.")
         if cells[video] == "#NAME?":
             raise UserError(f"{where}: a spreadsheet has turned the id into #NAME?. Use the original.")
+        for place in edges if sheet.separator in (",", "") else []:
+            if re.fullmatch(r"[1-9]\d?,\d{3}", cells[place]):
+                raise UserError(
+                    f"{where}: the comma in {cells[place]} could mark thousands. Use a point, or none."
+                )
         span = _span(*(cells[place] for place in edges), where=where) if edges else None
         path, source = slashed(cells[video]), "" if group is None else cells[group]
         yield Row(cells[label], path, part, span, source, _cut_name(listed_stem(path), span, is_kinetics))

@@ -54,7 +54,7 @@ def _from_folders(root: Path, workdir: Path | None) -> Collection:
 
 
 def _from_sheet(path: Path, workdir: Path | None) -> Collection:
-    rows, root = read_annotations([path]), path.parent
+    rows, root = read_annotations([path], may_lack_labels=True), path.parent
     files = {os.path.normpath(root / row.path) for row in rows}
     present = {file for file in files if os.path.exists(file)}
     items = {file: Item(os.path.relpath(file, root), "", file) for file in sorted(present)}

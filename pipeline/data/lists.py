@@ -72,22 +72,22 @@ def read_lists(lists: dict[str, Path]) -> list[Row]:
     return rows
 
 
-def read_annotations(paths: Sequence[Path]) -> list[Row]:
-    if not (rows := _read([(path, "") for path in paths])):
+def read_annotations(paths: Sequence[Path], *, may_lack_labels: bool = False) -> list[Row]:
+    if not (rows := _read([(path, "") for path in paths], may_lack_labels)):
         raise UserError(
             f"{paths[0]} names no video. Give it the columns video and label, and a row for each."
         )
     return rows
 
 
-def _read(files: list[tuple[Path, str]]) -> list[Row]:
+def _read(files: list[tuple[Path, str]], may_lack_labels: bool = False) -> list[Row]:
     rows: list[Row] = []
     lists = {}
     for path, part in files:
         if HMDB51_LIST.fullmatch(path.name):
             raise _official("HMDB51", path.parent)
         try:
-            rows += read_table(path, part)
+            rows += read_table(path, part, may_lack_labels=may_lack_labels)
         except NoHeaderError as error:
             if path.suffix.lower() in WORKBOOK_TYPES:
                 raise
@@ -158,6 +158,14 @@ def _with_numbers(path: Path, texts: dict[int, str]) -> list[Line]:
         raise UserError(
             f"{path}, line {line}: a path may be followed by its class, or by its frame count and class, the "
             "same on every line. For spans, use a sheet with the columns video, label, start and end."
+        )
+    folders, classes = {line.folder for line in lines}, {line.given for line in lines}
+    if len(classes) > max(len(folders), len(lines) / 2) and all(
+        f and not GROUPING.fullmatch(f) for f in folders
+    ):
+        raise UserError(
+            f"{path}: the number that ends a line is read as its class, but these nearly all differ. If the "
+            "folders are the classes, remove the numbers; if not, add the header row path,label."
         )
     return lines
 

@@ -4,6 +4,7 @@ import csv
 import datetime
 import itertools
 import re
+import unicodedata
 import warnings
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,8 +19,11 @@ TITLE_ROWS = 10
 WORKBOOK_TYPES = (".xlsx", ".xlsm")
 OTHER_WORKBOOK_TYPES = (".xls", ".xlsb", ".ods", ".numbers")
 SECONDS = re.compile(
-    r"(?:(?:(\d+):)?(\d+):)?(\d+(?:[.,]\d*)?|[.,]\d+)\s*(?:s|secs?|seconds?)?", re.IGNORECASE
+    r"(?:(?:(\d+):)?(\d+):)?((?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d\d?)?)\s*(?:s|secs?|seconds?)?",
+    re.IGNORECASE,
 )
+# Only forms that cannot be a decimal fraction: 1,250.5, 1.250,5 and 1 250.
+THOUSANDS = re.compile(r"(?<=\d)(,(?=\d{3}\.)|\.(?=\d{3},)| (?=\d{3}\b))")
 Cells = tuple[int, list[str]]  # a line's number, and its cells
 
 
@@ -121,7 +125,7 @@ def read_lines(path: Path) -> Iterator[str]:
 
 def seconds(text: str) -> float | None:
     """The value of 83.5, 83,5, 1:23.5 or 0:01:23.5; None for anything else."""
-    if not (match := SECONDS.fullmatch(text.strip())):
+    if not (match := SECONDS.fullmatch(THOUSANDS.sub("", unicodedata.normalize("NFKC", text).strip()))):
         return None
     hours, minutes, rest = int(match[1] or 0), int(match[2] or 0), float(match[3].replace(",", "."))
     if (match[2] and rest >= 60) or (match[1] and minutes >= 60):

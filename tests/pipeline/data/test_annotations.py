@@ -61,6 +61,7 @@ def test_annotations_as_people_save_them(videos, text):
         ("video,label,start_frame,end_frame\n1,a,3,9", "start_frame"),
         ("video,label,start,end\n1,a,3,", "line 2: the end is empty"),
         ("video,label,start,end\n1,a,1:75,9", "line 2: the start is '1:75'"),
+        ('video,label,start,end\n1,a,0,"1,250"', "could mark thousands"),
         ("video,label,start,end\n1,a,3,3", "not after the start"),
     ],
 )
@@ -136,6 +137,19 @@ def test_seconds_and_clock_times_agree(milliseconds):
         f"{whole // 3600}:{whole // 60 % 60}:{whole % 60}",
     ):
         assert seconds(f"{text}.{fraction:03}") == seconds(f"{text},{fraction:03}") == milliseconds / 1000
+
+
+@pytest.mark.parametrize(
+    "text", ["1,250.5", "1.250,5", "1\xa0250,5", "1.2505E+03", "１２５０．５", "1250.5 s"]
+)
+def test_seconds_as_spreadsheets_write_them(text):
+    assert seconds(text) == 1250.5
+
+
+def test_examples_leave_out_rows_that_are_not_labelled_yet(videos, caplog):
+    sheet = touch(videos, "s.csv", content="video,label\n1.mp4,a\n2.mp4,") / "s.csv"
+    assert [item.id for item in read_examples(sheet).items] == ["a/1"]
+    assert "no label (1, from line 3)" in caplog.text
 
 
 def test_a_workbook_is_read_as_it_is_shown(videos):

@@ -112,6 +112,7 @@ def test_lists_as_tools_write_them(tmp_path, tool):
         ("", "names no video"),
         ("x/1 30 1 3\nx/2 30 2", "line 1: a path may be followed"),
         ("x/1 12 30 1\nx/2 0 30 2", "start and end"),
+        ("a/1.avi 164\na/2.avi 90\nb/3.avi 77", "nearly all differ"),
         ("1.mp4\n2.mp4", "class/name"),
     ],
 )
