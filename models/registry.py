@@ -44,9 +44,3 @@ def register(name: str, title: str, settings: type = NoSettings, **options: Any)
         return method
 
     return mark
-
-
-def __getattr__(name: str) -> Any:
-    if name != "METHODS":
-        raise AttributeError(name)
-    return __import__("importlib").import_module("pipeline.evaluation.methods").built_in()

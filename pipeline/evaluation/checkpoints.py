@@ -129,8 +129,6 @@ def load_model(folder: str | Path, device: str = "cpu", file: str | Path = "") -
 
 
 def rebuild(tensors: dict[str, Tensor], record: dict[str, Any], device: str, file: str | Path = "") -> Any:
-    if ":" in str(file) and not str(file).endswith(".py"):  # a target
-        file = Registration("", "", target=str(file)).file
     known = _method_of(record, file)
     settings = as_released(known.settings) | record["settings"]
     method = build(known.target, record["dim"], resolve(known.settings, settings), 0, "cpu")

@@ -17,7 +17,6 @@ from pipeline.evaluation.sources import code_digest, digest_of, is_users
 from pipeline.runtime.settings import absolute, names_of, resolve, unknown
 
 RUNNERS = ("pipeline.evaluation.trainer", "pipeline.evaluation.evaluator", "models.fitted")
-RESULTS_REVISION = 1
 Layer = Mapping[str, Mapping[str, Any]]  # settings, by model
 
 
@@ -35,11 +34,6 @@ class ModelSpec:
         own = (method.own_code, method.shared_code) if method.file else code_digest(module)
         return digest(own, code_digest(*RUNNERS))
 
-    @property
-    def identity(self) -> object:
-        """All that decides what is trained and scored, other than the data."""
-        return self.code, self.method.target.rpartition(":")[2], self.settings, self.search
-
     def __reduce__(self) -> tuple[Any, ...]:
         return _spec_from_values, (self.name, self.method, vars(self.settings), self.search)
 
@@ -52,7 +46,7 @@ class Catalogue:
     """The built-in methods and the user's own, with layers of settings of which the last wins."""
 
     def __init__(self, models: tuple[str, ...] = (), layers: tuple[Layer, ...] = ()) -> None:
-        self.entries = self.methods = dict(built_in())
+        self.methods = dict(built_in())
         for file in (absolute(model) for model in models if model.endswith(".py")):
             if model_name(file.name) in self.methods:
                 raise UserError(f"There is already a model called {model_name(file.name)}. Rename {file}.")

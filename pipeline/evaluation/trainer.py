@@ -19,7 +19,7 @@ from pipeline.evaluation.clips import Clips
 from pipeline.evaluation.evaluator import embed_clips, is_correct
 from pipeline.evaluation.sampling import BATCH_QUERIES
 from pipeline.evaluation.specs import ModelSpec
-from pipeline.runtime.workspace import log
+from pipeline.runtime.messages import log
 
 VALIDATION_WAY, VALIDATION_SHOT, VALIDATION_EPISODES = 5, 5, 2000
 
@@ -27,10 +27,6 @@ VALIDATION_WAY, VALIDATION_SHOT, VALIDATION_EPISODES = 5, 5, 2000
 def candidates(spec: ModelSpec) -> Iterator[Any]:
     for values in itertools.product(*spec.search.values()):
         yield replace(spec.settings, **dict(zip(spec.search, values, strict=True)))
-
-
-def largest_shot(clips: Clips, way: int, wanted: int) -> int:
-    return clips.sampler.largest_shot(way, wanted)
 
 
 class Validation:
@@ -95,7 +91,9 @@ class Trainer:
         settings, sampler = method.settings, self.train_clips.sampler
         way = min(settings.train_way, int((sampler.room > 1).sum()))
         if way < 2 or not self.validation.episodes:
-            return {"unusable": "training needs two training and two validation classes of two or more"}
+            return {
+                "unusable": "needs two train and two val classes of two clips: give --videos with a full --split"
+            }
         queries = min(settings.train_queries, way * (int(np.sort(sampler.room)[-way]) - 1))
         shot = sampler.largest_shot(way, settings.train_shot, -(-queries // way))
         optimizer = torch.optim.Adam(method.parameters(), settings.learning_rate, fused=True)
