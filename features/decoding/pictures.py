@@ -62,6 +62,11 @@ class Picture:
         a, b, c, d = self._turn
         return pixels.swapaxes(0, 1)[::b, ::c] if b and c else pixels[:: d or 1, :: a or 1]
 
+    def scaled_like_decord(self, size: Size) -> np.ndarray:
+        """The very pixels that decord gives, for a video that suits it. Its FFmpeg centres the chroma."""
+        scale = "scale", "{}:{}:flags=bilinear:in_chroma_loc=center".format(*size)
+        return _filtered(self._shown, scale, ("format", "rgb24")).to_ndarray()
+
     @cached_property
     def _rgb(self) -> av.VideoFrame:
         return _reformatter().reformat(self._shown, format="rgb24", threads=1)

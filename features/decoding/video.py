@@ -28,6 +28,7 @@ class Video(ABC):
     """Frames are numbered from 0, and times counted, from the start of the span."""
 
     decoder: str
+    suits_decord = False  # it was asked for and can read this, though only if `read` is given `only`
 
     def __init__(self, starts: np.ndarray, end: float, tick: float, span: Span | None) -> None:
         """`starts` and `end` are in ticks after the file's first frame."""
@@ -99,7 +100,7 @@ class _File(Video):
         starts = timeline.shown - timeline.origin
         super().__init__(starts, starts[-1] + timeline.last_duration, timeline.tick, span)
         self._path, self._timeline, self._reader = path, timeline, reader
-        self.decoder = "pyav"
+        self.decoder, self.suits_decord = "pyav", reader == "decord"
         if timeline.missing and not span:
             if timeline.missing > MUCH * (self.duration + timeline.missing) + SLACK_SECONDS:
                 raise UnreadableError(_cut_off(timeline))
@@ -195,14 +196,18 @@ def check_span(span: Span, duration: float) -> str:
     excess = stop - duration if math.isfinite(stop) else 0
     if start >= duration or excess > max(ROUNDING_SECONDS, MUCH * (stop - start)):
         raise UnreadableError(f"{words} lies past the end of the video, at {duration:.1f} s")
-    return f"{words} was cut to the end of the video, at {duration:.1f} s" if excess > ROUNDING_SECONDS else ""
+    return (
+        f"{words} was cut to the end of the video, at {duration:.1f} s" if excess > ROUNDING_SECONDS else ""
+    )
 
 
 def _cut_off(timeline: Timeline) -> str:
     if math.isnan(timeline.missing):
         return f"cut off after {timeline.duration:.1f} seconds"
     whole = timeline.duration + timeline.missing
-    return f"truncated: it ends after {timeline.duration:.1f} of {whole:.1f} seconds" if timeline.missing else ""
+    return (
+        f"truncated: it ends after {timeline.duration:.1f} of {whole:.1f} seconds" if timeline.missing else ""
+    )
 
 
 def _readers_for(timeline: Timeline, span: Span | None, decoder: str) -> list[str]:
