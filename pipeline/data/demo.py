@@ -12,38 +12,42 @@ from PIL import Image, ImageDraw
 from tqdm import tqdm
 
 from features.storage import atomic
+from pipeline.data.collection import Item
+from pipeline.data.settings import Source
+from pipeline.data.splits import draw_split
 
-SIDE, FRAMES, CLIPS_PER_CLASS = 160, 12, 11
+SIDE, FRAMES = 160, 12
+# The fewest that fill every table: 64 classes give the 8 validation classes of an 8-way episode, and a
+# scored class needs ten supports and a query.
+SCORED_CLIPS, TRAINING_CLIPS = 11, 6
 # Corners, and how far every other corner is pulled in.
 SHAPES = {
     "triangle": (3, 1.0),
     "square": (4, 1.0),
-    "hexagon": (6, 1.0),
     "disc": (40, 1.0),
     "arrowhead": (6, 0.3),
     "sparkle": (8, 0.4),
     "star": (10, 0.5),
-    "flower": (16, 0.65),
     "gear": (28, 0.8),
     "burst": (36, 0.45),
 }
-PATTERNS = (
-    "plain",
-    "striped",
-    "chequered",
-    "dotted",
-    "ringed",
-    "rayed",
-    "wavy",
-    "gridded",
-    "speckled",
-    "split",
-)
+PATTERNS = ("plain", "striped", "chequered", "dotted", "ringed", "rayed", "gridded", "speckled")
+
+
+def planned_clips() -> list[tuple[str, str, int]]:
+    """Each clip's pattern, shape and number."""
+    kinds = {f"{pattern} {shape}": (pattern, shape) for pattern, shape in product(PATTERNS, SHAPES)}
+    classes = draw_split([Item(label, label, label) for label in kinds], Source())
+    return [
+        (*kinds[item.label], number)
+        for item in classes
+        for number in range(TRAINING_CLIPS if item.part == "train" else SCORED_CLIPS)
+    ]
 
 
 def generate(folder: Path) -> None:
     """Write whichever clips are missing."""
-    clips = list(enumerate(product(PATTERNS, SHAPES, range(CLIPS_PER_CLASS))))
+    clips = list(enumerate(planned_clips()))
 
     def write(seed: int, pattern: str, shape: str, number: int) -> None:
         path = folder / f"{pattern} {shape}" / f"{number:02d}.mp4"
@@ -95,10 +99,8 @@ def _sprite(pattern: str, shape: str, rng: np.random.Generator) -> Image.Image:
         "dotted": np.sin(x) + np.sin(y) > 1,
         "ringed": np.sin(1.5 * np.hypot(x, y)) > 0,
         "rayed": np.sin(12 * np.arctan2(y, x)) > 0,
-        "wavy": np.sin(x + 1.5 * np.sin(y)) > 0,
         "gridded": np.maximum(np.sin(x), np.sin(y)) > 0.85,
         "speckled": rng.random(x.shape) > 0.6,
-        "split": x > 0,
     }[pattern]
     light, dark = (colorsys.hsv_to_rgb(rng.random(), 0.6, value) for value in (255, 50))
     sprite = Image.fromarray(np.where(marked[..., None], dark, light).astype(np.uint8))

@@ -10,8 +10,10 @@ from pipeline.runtime.settings import Location
 class Source:
     """Which videos, and how they are split."""
 
-    videos: Location | None = setting(None, "A folder of class folders, or a Kinetics tree.")
-    annotations: Location | None = setting(None, "A CSV that names the class of each video in a flat folder.")
+    videos: Location | None = setting(None, "Class folders, a Kinetics tree, or a folder that lists name.")
+    annotations: Location | None = setting(
+        None, "A sheet or list of videos' classes, and any spans and groups."
+    )
     split: str = setting("random", "random, kinetics100, ssv2-small, ucf101, hmdb51, or a folder of lists.")
     split_seed: int = setting(0, "Draws the random split.", ge=0)
     classes: int | None = setting(None, "Draw this many classes first; the paper draws 100.", ge=1)
