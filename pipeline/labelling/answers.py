@@ -60,10 +60,10 @@ class Answers:
                 try:
                     self._apply(json.loads(line))
                 except ValueError:
+                    if line.strip(b"\0 \r\n")[:1] not in b"{":
+                        raise self._foreign() from None
                     if not line.endswith(b"\n"):
                         return  # still being written, or cut short by a kill
-                    if not line.isspace() and not line.startswith(b"{"):
-                        raise self._foreign() from None
                 except (KeyError, TypeError):
                     raise self._foreign() from None
                 self._offset += len(line)

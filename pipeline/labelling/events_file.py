@@ -66,7 +66,7 @@ def outside(span: Span, holes: Iterable[Span], least: float = SLIVER) -> list[Sp
 def with_answers(
     predicted: Iterable[Event], answered: Iterable[Answer], recordings: Mapping[str, str]
 ) -> list[Event]:
-    """The user's events, and what is predicted where she has said nothing. `recordings`: fingerprints by id."""
+    """Her events, and the predicted ones where she has said nothing. `recordings`: fingerprints by id."""
     said: dict[str, list[Answer]] = defaultdict(list)
     for answer in answered:
         said[answer.fingerprint].append(answer)
@@ -113,7 +113,7 @@ class EventsFile:
                 continue
             if is_rounded:
                 event = replace(event, start=old.start, end=old.end)
-            key = answer_for(old, self._recordings[old.video]).key
+            key = self._key(old)
             says_answer = row.text("label_source").lower() not in ("", PREDICTION)
             is_new_answer = key not in answers.ever if stamp[4] == "a" else says_answer
             if event.span != old.span or _mark(event.label) != stamp[5] or is_new_answer:
@@ -123,22 +123,15 @@ class EventsFile:
             (answer for step in steps for answer in step[0]), key=lambda answer: bool(answer.label)
         )
         # A row copied to make another leaves the original standing.
-        standing = {
-            answer_for(event, self._recordings[event.video]).key
-            for _, event in self._events
-            if event and event.label
-        }
+        standing = {self._key(event) for _, event in self._events if event and event.label}
         answers.record(
             [answer for answer in given if answer.label or answer.key not in standing],
             [key for step in steps for key in step[1] if key not in standing],
         )
 
     def write(self, events: Sequence[Event]) -> bool:
-        """The events from `with_answers`. False, with nothing written, if the file was saved again meanwhile."""
-        stamps = [
-            f"{answer_for(event, self._recordings[event.video]).key}-{event.label_source[0]}{_mark(event.label)}"
-            for event in events
-        ]
+        """The events from `with_answers`. False, with nothing written, if the file was saved meanwhile."""
+        stamps = [f"{self._key(event)}-{event.label_source[0]}{_mark(event.label)}" for event in events]
         stamps = [f"{stamp}-{writing}" for writing in [digest(stamps)[:4]] for stamp in stamps]
         rows = [
             Row(
@@ -173,6 +166,9 @@ class EventsFile:
         write_record(self._ledger, stamps=stamps)
         return True
 
+    def _key(self, event: Event) -> str:
+        return answer_for(event, self._recordings[event.video]).key
+
     def _event(self, row: Row) -> Event | None:
         stamp = STAMP.fullmatch(row.text("row_key"))
         video = row.text("video")
@@ -183,8 +179,8 @@ class EventsFile:
         start, end = seconds(row.text("start")), seconds(row.text("end"))
         if start is None or end is None or start > end or (start == end and not stamp):
             raise UserError(
-                f"{self._sheet.path}, row {(row.place or 0) + 1}: {row.text('start')!r} to {row.text('end')!r} "
-                "is not a span of time. Give seconds or clock times, the start first."
+                f"{self._sheet.path}, row {(row.place or 0) + 1}: {row.text('start')!r} to "
+                f"{row.text('end')!r} is not a span of time. Give seconds or clock times, the start first."
             )
         return Event(video, start, end, row.text("label"))
 

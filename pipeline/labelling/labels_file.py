@@ -51,9 +51,9 @@ class LabelsFile:
     def __init__(self, path: Path, pile: Sequence[Entry], earlier: Sequence[Entry] = ()) -> None:
         self._sheet = open_sheet(path)
         self._pile = dict(zip(row_keys(pile), pile, strict=True))
-        self._entries = dict(zip(row_keys(earlier), earlier, strict=True)) | self._pile
-        by_name = {entry.id: key for key, entry in self._entries.items()}
-        by_name |= {entry.id: key for key, entry in self._pile.items()}
+        before = dict(zip(row_keys(earlier), earlier, strict=True))
+        self._entries = before | self._pile
+        by_name = {entry.id: key for entries in (before, self._pile) for key, entry in entries.items()}
         loose = {loosely(name): key for name, key in by_name.items()}
         self._rows: dict[str, Row] = {}  # by key; the others are the user's own, and stay as they are
         for row in sorted(self._sheet.rows, key=lambda row: not row.text("row_key")):

@@ -13,7 +13,7 @@ from pipeline.evaluation.specs import Layer
 from pipeline.runtime.settings import Machine, absolute, names_of
 from pipeline.runtime.workspace import Workspace
 
-PLACES = ("workdir", "examples", "unlabelled", "descriptions", "weights", "model", "sort_into")
+PLACES = ("workdir", "examples", "unlabelled", "descriptions", "weights", "model", "method_file", "sort_into")
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ Cell = str | float | None
 
 @dataclass
 class Row:
-    """`cells` has the run's columns: text as read, or values to write. Any that it lacks stay as they were."""
+    """`cells` has the run's columns: text as read, or values to write. Those left out stay."""
 
     cells: dict[str, Any] = field(default_factory=dict)
     place: int | None = None  # among the rows as read; None for a new one
