@@ -91,9 +91,7 @@ class Trainer:
         settings, sampler = method.settings, self.train_clips.sampler
         way = min(settings.train_way, int((sampler.room > 1).sum()))
         if way < 2 or not self.validation.episodes:
-            return {
-                "unusable": "needs two train and two val classes of two clips: give --videos with a full --split"
-            }
+            return {"unusable": "needs two train and two val classes: give --videos with a full --split"}
         queries = min(settings.train_queries, way * (int(np.sort(sampler.room)[-way]) - 1))
         shot = sampler.largest_shot(way, settings.train_shot, -(-queries // way))
         optimizer = torch.optim.Adam(method.parameters(), settings.learning_rate, fused=True)
