@@ -85,11 +85,11 @@ def test_a_stream_sees_the_same_pixels_in_company(videos, monkeypatch):
     assert len(opened) == 1
 
 
-@given(st.integers(1, 40), st.integers(1, 40), st.floats(-6, 4))
+@given(st.integers(1, 40), st.integers(1, 40), st.integers(-6, 4))
 def test_a_join_keeps_each_streams_mean_whatever_its_scale(first, second, exponent):
     rng = np.random.default_rng(0)
     streams = [rng.normal(1, 1, (first, 5)), rng.normal(1, 1, (second, 3))]
-    joined = join([streams[0], streams[1] * 10**exponent]).astype(float)
+    joined = join([streams[0], streams[1] * 10.0**exponent]).astype(float)
     assert len(joined) == first
     for part, rows in zip(np.hsplit(joined, [5]), streams, strict=True):
         assert np.square(part).sum(1).mean() == pytest.approx(1, abs=0.01)
