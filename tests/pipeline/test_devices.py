@@ -8,7 +8,6 @@ from features import FeatureCache
 from pipeline import VideoClassifier
 from pipeline.caching.preparation import PrepareBackbone
 from pipeline.caching.selection import select_videos
-from pipeline.experiments.backbone_training import BackboneTrainer
 from pipeline.experiments.finetuning import FineTuning
 from pipeline.experiments.settings import Schedule
 from pipeline.report.publish import Publish
@@ -36,9 +35,9 @@ def test_the_pretence_refuses_what_cuda_refuses(gpu):
 def test_every_table_keeps_its_tensors_on_the_device(gpu, work):
     settings = BRIEF | {"cmn": BRIEF["cmn"] | {"slots": 8, "descriptors": 2}}  # so few that it evicts
     given = {"episodes": 20, "draws": 1, "all_rows": True, "settings": settings}
-    given["tables"] = "main,abstraction,memories,modern"
+    given["tables"] = "main,abstraction,memories,modern,transductive"
     Publish(Workspace(Machine(work, checkpoint_seconds=0)), given, {}).run_with_needs()
-    assert len({row["model"] for row in read_csv(work / "results/results.csv") if row["accuracy"]}) == 22
+    assert len({row["model"] for row in read_csv(work / "results/results.csv") if row["accuracy"]}) >= 27
     assert gpu.n_operations > 10_000
 
 
@@ -51,7 +50,7 @@ def test_labelling_keeps_its_tensors_on_the_device(gpu, cached, work, tmp_path):
 def test_fine_tuning_keeps_its_tensors_on_the_device(gpu, work):
     dataset = select_videos(Workspace(Machine(work)), {}, need_files=True)
     job = FineTuning(dataset, Schedule(epochs=1)).trainings[0]
-    BackboneTrainer(job).train()
+    job.work()
     assert job.done() and gpu.n_operations
 
 

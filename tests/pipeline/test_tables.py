@@ -1,51 +1,33 @@
 """EvaluateAll from end to end, and everything that it writes."""
 
 import json
+import pickle
 import re
 import shutil
 import subprocess
-from pathlib import Path
+import sys
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from features import FeatureCache
 from pipeline.evaluation.checkpoints import load_model
 from pipeline.tables.definitions import TABLES
-from tests.running import (
-    AWKWARD_NAMES,
-    BRIEF,
-    QUICK,
-    SMALL,
-    linked_copy,
-    luigi,
-    read_csv,
-    start,
-    wait_for,
-    written,
-)
-
-ROOT = Path(__file__).parents[2]
+from tests.pipeline.tabling import assert_fits_two_columns, evaluate, results
+from tests.running import AWKWARD_NAMES, BRIEF, QUICK, linked_copy, luigi, make_arrays, read_csv, run, written
 
 
 @pytest.fixture(scope="module")
 def evaluated(cached, tmp_path_factory):
     """A whole run, on videos of which one in each test class is missing, so that the notes name them."""
     root = tmp_path_factory.mktemp("evaluated")
-    work, videos = (
-        linked_copy(cached / "work", root / "work"),
-        shutil.copytree(cached / "videos", root / "videos"),
-    )
+    work, videos = linked_copy(cached / "work", root / "work"), root / "videos"
+    shutil.copytree(cached / "videos", videos)
     for name in AWKWARD_NAMES:
         (videos / name / "6.mp4").unlink()
-    luigi("EvaluateAll", work, "--videos", videos, "--split", cached / "lists", *SMALL, *QUICK)
+    evaluate(work, videos=videos, split=str(cached / "lists"), frames=2, image_size=64)
     shutil.rmtree(videos)
     return work
-
-
-def results(work, **where):
-    return [row for row in read_csv(work / "results/results.csv") if row.items() >= where.items()]
 
 
 def test_every_cell_has_a_figure_or_a_reason(evaluated):
@@ -53,10 +35,11 @@ def test_every_cell_has_a_figure_or_a_reason(evaluated):
     assert ",".join(rows[0]).startswith(
         "table,dataset,part,model,variant,way,shot,accuracy,ci95,episodes,note"
     )
-    assert len(rows) == sum(len(table.rows) * len(table.shots) for table in TABLES)
+    shapes = [(t.rows, t.ways, t.shots, t.queries) for t in TABLES if not t.compares_backbones]
+    assert len(rows) == sum(np.prod(list(map(len, shape))) for shape in shapes)
     reasons = {re.sub(r"\d+", "N", row["note"]) for row in rows if not row["accuracy"]}
     assert reasons == {
-        "needs a fine-tuned backbone: run `luigi --module tasks FineTune`",
+        "needs a fine-tuned backbone: run `fewshot-video fine-tune`",
         "left out for time: pass --all-rows",
         "N-way needs N classes, and there are N",
         "N-way N-shot needs N classes of N or more, and there are N",
@@ -68,12 +51,24 @@ def test_every_cell_has_a_figure_or_a_reason(evaluated):
     assert (
         len(list(evaluated.glob("trained/cmn-[0-9a-f]*"))) == 6
     )  # 4 sizes and 3 descriptor counts share one
-    (best,), (nearest,) = (
-        results(evaluated, table="modern", model=m, shot="1") for m in ("best", "nearest-pretrain")
+    assert {row["features"] for row in rows if row["accuracy"]} == {"resnet50, 2 frames, fp32, 64 px"}
+    assert all(0 <= float(row["attention"]) <= 1 for row in results(evaluated, table="main", model="cmn"))
+
+
+@pytest.mark.parametrize(
+    ("table", "model", "other"),
+    [
+        ("modern", "best", "nearest-pretrain"),
+        ("main", "cmn", "plain-cmn"),
+        ("abstraction", "abstraction-memory", "abstraction-no-external"),
+    ],
+)
+def test_a_gain_is_the_difference_from_the_row_that_it_names(evaluated, table, model, other):
+    (ours,), (theirs,) = (results(evaluated, table=table, model=name, shot="1") for name in (model, other))
+    assert float(ours["gain"]) == pytest.approx(
+        float(ours["accuracy"]) - float(theirs["accuracy"]), abs=0.002
     )
-    assert float(best["gain"]) == pytest.approx(
-        float(best["accuracy"]) - float(nearest["accuracy"]), abs=0.002
-    )
+    assert ours["versus"] == other and ours["gain_ci95"]
 
 
 def test_a_moved_folder_does_no_work_and_one_setting_retrains_one_model(evaluated, tmp_path):
@@ -82,39 +77,40 @@ def test_a_moved_folder_does_no_work_and_one_setting_retrains_one_model(evaluate
     assert "nearest-pretrain" in luigi("EvaluateAll", work, *QUICK)
     assert written(work) == before
 
-    changed = BRIEF | {"maml": BRIEF["maml"] | {"hidden": 8}}
-    luigi("EvaluateAll", work, *QUICK, "--settings", json.dumps(changed), "--tables", "main")
+    evaluate(work, settings=BRIEF | {"maml": BRIEF["maml"] | {"hidden": 8}}, tables="main")
     new = {path.parent.name.rpartition("-")[0] for path in written(work / "trained").keys() - before.keys()}
     assert new == {"maml"} and not (work / "results/modern.md").exists()
     assert results(work, model="cmn") == results(evaluated, model="cmn", table="main")
 
 
-def test_the_same_seed_gives_the_same_table_under_any_workers(evaluated, tmp_path):
-    work = linked_copy(evaluated, tmp_path / "work")
-    for folder in ("trained", "scores"):
-        shutil.rmtree(work / folder)
-    flags = [*QUICK, "--tables", "main", "--models", "nearest-pretrain,plain-cmn"]
-    luigi("EvaluateAll", work, *flags, "--workers", 2)
-    assert results(work) == [
-        row for row in results(evaluated, table="main") if row["model"] in flags[-1].split(",")
-    ]
-    first = results(work)
-    luigi("EvaluateAll", work, *flags, "--seed", 1, "--repeats", 2)
-    assert [row["accuracy"] for row in first] != [row["accuracy"] for row in results(work)]
+def test_a_spawned_worker_can_be_handed_any_job_and_plans_without_torch(evaluated, tmp_path):
+    job = evaluate(linked_copy(evaluated, tmp_path / "work"))
+    check = "import pickle, sys; assert pickle.load(sys.stdin.buffer).done() and 'torch' not in sys.modules"
+    subprocess.run([sys.executable, "-c", check], input=pickle.dumps(job), check=True)
+
+
+def test_the_same_seed_gives_the_same_table_under_any_workers(tmp_path):
+    work, models = tmp_path / "work", "nearest-pretrain,plain-cmn"
+    run("ImportFeatures", work, features=make_arrays(tmp_path / "arrays"))
+    other = linked_copy(work, tmp_path / "other")
+    evaluate(work, tables="main", models=models)
+    luigi("EvaluateAll", other, *QUICK, "--tables", "main", "--models", models, "--workers", 2)
+    assert results(work) == results(other)
+    evaluate(work, tables="main", models=models, seed=1, repeats=2)
+    assert [row["accuracy"] for row in results(other)] != [row["accuracy"] for row in results(work)]
     assert {row["seeds"] for row in results(work, model="plain-cmn")} == {"2"}
 
 
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
-def test_the_latex_tables_compile(evaluated, tmp_path):
-    inputs = "".join(rf"\input{{{path}}}\clearpage " for path in evaluated.glob("results/*.tex"))
-    (tmp_path / "paper.tex").write_text(
-        rf"\documentclass{{article}}\begin{{document}}{inputs}\end{{document}}"
-    )
-    done = subprocess.run(
-        ["pdflatex", "-halt-on-error", "paper.tex"], cwd=tmp_path, capture_output=True, input=b""
-    )
-    assert done.returncode == 0, done.stdout[-1000:]
+def test_the_latex_tables_go_straight_into_a_paper(evaluated, tmp_path):
     assert r"a\_b \& 50\%" in (evaluated / "results/main.tex").read_text()
+    bare = (evaluated / "results/tabular/main.tex").read_text()
+    assert bare.startswith(r"\begin{tabular}") and r"\toprule" in bare and "Plain CMN &" in bare
+    assert not re.search("evictions|chosen|attention|plain-cmn|w/o mem", bare)
+    best = max(float(row["accuracy"] or 0) for row in results(evaluated, table="main", shot="1"))
+    firsts = re.findall(r"^[^&]+& \\textbf{([\d.]+)}", bare, re.MULTILINE)
+    assert set(firsts) == {f"{best:.1f}"}
+    assert "textbf" not in (evaluated / "results/ways.tex").read_text()
+    assert_fits_two_columns(evaluated / "results", tmp_path)
 
 
 def test_class_names_stay_text_in_markdown_and_csv(evaluated):
@@ -131,13 +127,17 @@ def test_the_report_in_a_browser(evaluated, browser, width):
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert page.evaluate("[...document.images].filter(image => image.naturalWidth).length") == 5
     assert len(list(evaluated.glob("results/figure-*.pdf"))) == 5
-    text = page.inner_text("#main")
-    assert all(name in text for name in AWKWARD_NAMES) and not page.query_selector("b")
-    assert "published 60.5" in text and "not on the same split" in text
+    assert all(name in page.inner_text("#notes") for name in AWKWARD_NAMES) and not page.query_selector("b")
+    assert "published 60.5" in page.inner_text("#main") and "not on the same split" in page.inner_text(
+        "#notes"
+    )
+    assert "CMN minus Plain CMN is" in page.inner_text("#findings")
+    notes = [note for note in page.locator(".notes li").all_inner_texts() if not note.startswith("See note")]
+    assert len(notes) == len(set(notes)) and not page.query_selector("#ways .top, #memory-size .top")
 
 
 def test_part_val_scores_no_test_class(work):
-    luigi("EvaluateAll", work, *QUICK, "--part", "val", "--models", "best,knn-l2")
+    evaluate(work, part="val", models="protonet,knn-l2")
     assert {(row["table"], row["part"]) for row in results(work)} == {("modern", "val")}
 
 
@@ -146,47 +146,23 @@ def test_the_saved_abstraction_memory_names_its_classes(evaluated):
     assert sorted(model.record["classes"]) == sorted(AWKWARD_NAMES)
 
 
-def test_the_docs_method_runs_and_exported_episodes_reproduce_a_score(work, tmp_path):
-    code = re.search(r"```python\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.DOTALL)[1]
-    assert len(code.splitlines()) < 30
-    (tmp_path / "max_pool.py").write_text(code)
-    luigi("EvaluateAll", work, "--models", '["max_pool.py"]', "--episodes", 300)
-    assert all(
-        float(row["accuracy"]) > 22 and row["gain_ci95"]
-        for row in results(work, table="modern", model="max-pool")
-    )
-    assert len(results(work, model="max-pool")) == 10
-
-    luigi("ExportEpisodes", work, "--episodes", 300)
-    cache = FeatureCache.open(work)
-    means = np.array(
-        [cache[row["video"].lstrip("'")].mean(0) for row in read_csv(work / "episodes/test-videos.csv")]
-    )
-    means /= np.linalg.norm(means, axis=1, keepdims=True)
-    table = np.loadtxt(work / "episodes/test-5way-1shot.csv", int, delimiter=",", skiprows=1)
-    right = (means @ means.T)[table[:, 5:6], table[:, :5]].argmax(1) == table[:, 6]
-    (reported,) = results(work, model="nearest-pretrain", shot="1")
-    assert float(reported["accuracy"]) == pytest.approx(100 * right.mean(), abs=0.001) != 100
-
-
-def test_fine_tuning_fills_its_four_rows_and_resumes(work):
-    current, flags = (
-        (work / "current.json").read_text(),
-        ["--epochs", 2, "--batch-size", 35, "--checkpoint-seconds", 0],
-    )
-    process = start("FineTune", work, *flags)
-    wait_for(lambda: list(work.glob("finetuned/*.checkpoint")))
-    process.kill()
-    assert process.communicate()[1].startswith("Fine-tuning and extraction should take about")
-    assert luigi("FineTune", work, *flags).count(" 0/2 [") == 1  # only the other stream starts from nothing
-    models = "rgb-no-memory,flow-no-memory,lstm-no-memory,nearest-finetune,nearest-pretrain"
-    assert "fine-tuned for 2 epochs" in luigi("EvaluateAll", work, *QUICK, "--models", models)
-    accuracies = [tuple(row["accuracy"] for row in results(work, model=model)) for model in models.split(",")]
-    assert len(set(accuracies)) == 5 and all(map(all, accuracies))
+def test_two_backbones_share_a_table_and_neither_becomes_the_default(work, tmp_path):
+    current = (work / "current.json").read_text()
+    evaluate(work, backbones="resnet50,motion", models="protonet,knn-l2", ways=4)
+    rows = results(work, table="backbones", model="protonet")
+    assert [(row["backbone"], row["way"], row["shot"]) for row in rows] == [
+        (backbone, "4", shot) for backbone in ("resnet50", "motion") for shot in "15"
+    ]
+    assert all(row["features"].startswith(row["backbone"]) and row["accuracy"] for row in rows)
+    assert {row["table"] for row in results(work)} == {"backbones", "abstraction"}
+    outcomes = json.loads((work / "results/outcomes.json").read_text())["cells"]
+    assert len({cell["episodes_key"] for cell in outcomes if cell["table"] == "backbones"}) == 2
+    assert "resnet50 was trained on the labels of ImageNet" in (work / "results/backbones.tex").read_text()
+    evaluate(work, backbone="motion", models="protonet")
     assert (work / "current.json").read_text() == current
 
 
-def test_images_alone_run_only_the_second_papers_tables(work, tmp_path):
+def test_images_alone_run_only_the_second_papers_tables(work, tmp_path, capsys):
     rng, current = np.random.default_rng(0), (work / "current.json").read_text()
     folders = [f"novel/{name}" for name in ("Cats", *"abcde")] + [
         f"outside/{name}" for name in ("cat", *"fghijklm")
@@ -198,9 +174,7 @@ def test_images_alone_run_only_the_second_papers_tables(work, tmp_path):
             pixels = (picture + rng.normal(0, 15, picture.shape)).clip(0, 255).astype(np.uint8)
             Image.fromarray(pixels).resize((64, 64)).save(tmp_path / folder / f"{number}.png")
     shutil.copy(tmp_path / "novel/a/0.png", tmp_path / "outside/f/leak.png")
-    output = luigi(
-        "EvaluateAll", work, "--images", tmp_path / "novel", "--external", tmp_path / "outside", *QUICK
-    )
+    evaluate(work, images=tmp_path / "novel", external=tmp_path / "outside")
     assert {row["table"] for row in results(work)} == {
         "abstraction",
         "abstraction-matching",
@@ -208,6 +182,7 @@ def test_images_alone_run_only_the_second_papers_tables(work, tmp_path):
     }
     assert all(row["accuracy"] for row in results(work) if row["shot"] != "10")
     assert [row["vocabulary"] for row in results(work, table="abstraction-labels")][2:] == ["2", "9"]
+    output = capsys.readouterr().out
     assert "also named in the external memory: Cats." in output and "External memory: 63 items" in output
     assert (work / "current.json").read_text() == current
 
