@@ -228,11 +228,3 @@ def _distinct(uniform: np.ndarray, n: int | np.ndarray) -> np.ndarray:
     for rank in reversed(range(len(picks) - 1)):
         picks[rank + 1 :] += picks[rank + 1 :] >= picks[rank]
     return picks
-
-
-def shortfall(sizes: np.ndarray, way: int, shot: int) -> str:
-    return Sampler(np.repeat(np.arange(len(sizes)), sizes).tolist()).shortfall(way, shot)
-
-
-def shared_episodes(sizes: np.ndarray, part: str, way: int, shot: int, count: int, seed: int) -> Drawn:
-    return draw(sizes, way, shot, count, _shared_rng(part, way, shot, seed))

@@ -10,7 +10,7 @@ from features.manifest import Entry, Manifest
 from features.recipe import RESNET50, Recipe
 from features.storage import digest, holds, read_record, record_text, write_file
 from pipeline.caching.dataset import Dataset
-from pipeline.caching.selection import is_whole
+from pipeline.caching.whole_caches import is_whole
 from pipeline.experiments.settings import Schedule
 from pipeline.experiments.split import require_split
 from pipeline.runtime.jobs import Job
