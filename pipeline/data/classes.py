@@ -54,13 +54,14 @@ def empty_classes(found: Collection, workdir: Path | None = None) -> list[Path]:
     """Folders that stand beside the class folders, and hold no item."""
     places = {tuple(folders_of(item)) for item in found.items}
     homes = set(class_folders(places).values())
-    known = {unicodedata.normalize("NFC", name) for place in places for name in place}
-    known |= {os.path.basename(item.path) for item in found.items}
+    classes = {unicodedata.normalize("NFC", home[-1]) for home in homes}  # maybe filled in another part
+    filled = {place[: depth + 1] for place in places for depth in range(len(place))}
     return sorted(
         path
         for parent in {home[:-1] for home in homes}
         for path in found.root.joinpath(*parent).iterdir()
-        if is_visible(path.name) and unicodedata.normalize("NFC", path.name) not in known and path.is_dir()
+        if is_visible(path.name) and (*parent, path.name) not in filled and path.is_dir()
+        if unicodedata.normalize("NFC", path.name) not in classes
         if not (workdir and workdir.resolve().is_relative_to(path.resolve()))
     )
 

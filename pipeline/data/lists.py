@@ -8,12 +8,13 @@ from typing import NamedTuple
 from features.errors import UserError
 from features.manifest import PARTS
 from pipeline.data.annotations import read_table
+from pipeline.data.collection import MAX_ITEMS
 from pipeline.data.finding import GROUPING, is_visible
 from pipeline.data.rows import LISTED_TYPES, Row, is_file_name, letters, slashed, tidied
 from pipeline.data.sheets import WORKBOOK_TYPES, NoHeaderError, read_lines
 from pipeline.runtime.workspace import log
 
-TITLE_LINES = 3
+TITLE_LINES, MAX_LINE = 3, 4096
 # For each part, in the order tried: train.list or trainlist03.txt; train.xlsx; k400_train_list_videos.txt.
 LIST_NAMES = (
     r"{}.*\.(list|txt|csv)",
@@ -111,6 +112,11 @@ def _read(files: list[tuple[Path, str]], may_lack_labels: bool = False) -> list[
 def _lines(path: Path, no_header: NoHeaderError) -> list[Line]:
     texts = {}
     for number, written in enumerate(read_lines(path), 1):
+        if len(written) > MAX_LINE or len(texts) > MAX_ITEMS:
+            raise UserError(
+                f"{path}, line {number}: a list has up to {MAX_ITEMS:,} lines of up to {MAX_LINE:,} characters. "
+                "Give one video on each."
+            )
         text = written.strip().rstrip(",;\t").strip().strip('"')
         if text and not (text.startswith("#") and (text.startswith("# ") or "/" not in text)):
             texts[number] = text

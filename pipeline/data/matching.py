@@ -103,23 +103,24 @@ class _Index:
             return exact
         if not (folders := row.folders):
             return []
-        wanted = list(map(letters, folders))
+        wanted = _comparable(folders, row)
         files = [
             file
-            for file in self._named(row, wanted[-1])
-            if list(map(letters, file.path.split("/")[-len(wanted) - 1 : -1])) == wanted
+            for file in self._named(row, letters(folders[-1]))
+            if _comparable(file.path.split("/")[-len(wanted) - 1 : -1], row) == wanted
         ]
         files = [file for file in files if file.path.split("/")[-len(wanted) - 1 : -1] == folders] or files
         return [file for file in files if folders_of(file) == folders] or files
 
     def _moved(self, row: Row) -> list[Item]:
         """For a list written elsewhere: the files whose whole path below the root ends the row's."""
-        wanted = list(map(letters, row.folders))
+        wanted = _comparable(row.folders, row)
         tails = {}
-        for file in dict.fromkeys(self._named(row, wanted[-1]) + self._named(row, "")):
-            tail = [
-                letters(f) for f in folders_of(file) if not (row.names_its_class and GROUPING.fullmatch(f))
+        for file in dict.fromkeys(self._named(row, letters(row.folders[-1])) + self._named(row, "")):
+            kept = [
+                name for name in folders_of(file) if not (row.names_its_class and GROUPING.fullmatch(name))
             ]
+            tail = _comparable(kept, row)
             if not tail or wanted[-len(tail) :] == tail:
                 tails[file] = len(tail)
         files = [file for file, length in tails.items() if length == max(tails.values())]
@@ -131,6 +132,11 @@ class _Index:
                     "listed paths start in, or list the files by their paths below this one."
                 )
         return files
+
+
+def _comparable(folders: list[str], row: Row) -> list[str]:
+    """Only the class's own folder may be punctuated otherwise: 2024-1-11 is not 2024-11-1."""
+    return [letters(name) if letters(name) == letters(row.label) else folded(name) for name in folders]
 
 
 def _only(row: Row, files: list[Item]) -> Item | None:
@@ -197,10 +203,13 @@ def _unambiguous(items: list[Item], rows: list[Row]) -> list[Item]:
             )
         if owner.group != item.group:
             raise UserError(f"{item.id} is in the groups {owner.group!r} and {item.group!r}. Keep one row.")
-        folders = zip(reversed(first.folders), reversed(row.folders), strict=False)
         if owner is item:
             unique.append(item)
-        elif folded(first.name) != folded(row.name) or any(letters(a) != letters(b) for a, b in folders):
+            continue
+        folders = zip(
+            _comparable(first.folders, row)[::-1], _comparable(row.folders, row)[::-1], strict=False
+        )
+        if folded(first.name) != folded(row.name) or any(a != b for a, b in folders):
             unique.append(item._replace(path="", problem=f"its file is already listed as {owner.id}"))
     uses = Counter(item.id for item in unique)
     return [

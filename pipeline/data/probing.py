@@ -60,7 +60,9 @@ def frames_among(folder: str, names: list[str]) -> list[str]:
         stem, extension = os.path.splitext(name)
         if match := NUMBERED.fullmatch(stem):
             series[match[1], match[3] + extension].append((int(match[2]), name))
-    longest = sorted(max(series.values(), key=len, default=[]))
+    if not series:
+        return []
+    longest = sorted(series[max(series, key=lambda key: len(series[key]))])
     # Several series may lie together, as mmaction2's img, flow_x and flow_y do.
     frames = [name for run in series.values() if len(run) >= max(2, len(longest) - 1) for _, name in run]
     if 2 * len(frames) <= len(images) or THUMBNAILS.fullmatch(os.path.basename(folder)):

@@ -125,6 +125,8 @@ def read_lines(path: Path) -> Iterator[str]:
 
 def seconds(text: str) -> float | None:
     """The value of 83.5, 83,5, 1:23.5 or 0:01:23.5; None for anything else."""
+    if len(text) > 40:
+        return None
     if not (match := SECONDS.fullmatch(THOUSANDS.sub("", unicodedata.normalize("NFKC", text).strip()))):
         return None
     hours, minutes, rest = int(match[1] or 0), int(match[2] or 0), float(match[3].replace(",", "."))

@@ -1,5 +1,6 @@
 """A video folder and a split setting to a collection."""
 
+import os
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -141,9 +142,10 @@ def _labelled(found: Collection, source: Source, machine: Machine) -> list[Item]
         return _located(read_annotations(cvdf), found, found.root)
     items = by_class_folder(found)
     if empty := empty_classes(found, machine.workdir):
-        log.warning(
-            "These folders hold no video, and so are not classes: %s.", ", ".join(map(str, empty[:12]))
+        names = ", ".join(os.path.relpath(path, found.root) for path in empty[:12]) + ", …" * (
+            len(empty) > 12
         )
+        log.warning("%s: these folders hold no video file or folder of frames: %s.", found.root, names)
     return items
 
 

@@ -101,6 +101,12 @@ def test_a_path_is_matched_whole(tmp_path):
         annotated(cards / "mon", "path,label\ntue/DCIM/1.MP4,a")
 
 
+def test_folders_that_differ_in_punctuation_are_different(tmp_path):
+    videos = touch(tmp_path / "v", "2024-1-11/1.mp4", "2024-1-11/2.mp4")
+    found = annotated(videos, "video,label\n2024-11-1/1.mp4,a\n2024-1-11/2.mp4,a")
+    assert [item.problem for item in found] == ["not found", ""]
+
+
 def test_accents_match_in_either_form(tmp_path):
     videos = touch(tmp_path / "v", unicodedata.normalize("NFD", "été/é1.mp4"), "2.mp4")
     found = annotated(videos, f"video,label\nété/é1.mp4,café\n2.mp4,{unicodedata.normalize('NFD', 'café')}")

@@ -142,7 +142,7 @@ def test_stills_and_thumbnails_are_not_videos(tmp_path):
 @pytest.mark.parametrize(("names", "cause"), [([], "no video"), (["x.jpg"], "no video"), (FRAMES, "images")])
 @pytest.mark.parametrize("above", ["", "train/"])
 def test_a_class_with_no_video_stops_the_examples(tmp_path, above, names, cause):
-    touch(tmp_path, f"{above}a/1.mp4", "work/features/x.h5")
+    touch(tmp_path, f"{above}a/otter/1.mp4", "work/features/x.h5")
     assert len(read_examples(tmp_path, tmp_path / "work").items) == 1
     pictures(tmp_path / f"{above}otter", *names)
     with pytest.raises(UserError, match=f"otter holds {cause}"):
