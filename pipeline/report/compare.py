@@ -20,6 +20,7 @@ from pipeline.runtime.outputs import Outputs
 from pipeline.runtime.settings import resolve, unknown
 from pipeline.runtime.workspace import Workspace
 from pipeline.tables.cells import Cell
+from pipeline.tables.choosing import PUBLISHED
 from pipeline.tables.sheets import Shown
 
 FILE = "comparison.csv"
@@ -114,7 +115,7 @@ def matched_cells(first: Side, second: Side) -> list[tuple[Cell, Cell]]:
 
     def place(cell: Cell) -> tuple[object, ...]:
         row = (cell.name if by_row else "", cell.backbone if by_backbone else "")
-        return (*row, cell.part, cell.protocol, cell.way, cell.shot, cell.table.endswith("-published"))
+        return (*row, cell.part, cell.protocol, cell.way, cell.shot, cell.table.endswith(PUBLISHED))
 
     places: dict[object, tuple[list[Cell], list[Cell]]] = {}
     for number, side in enumerate((first, second)):

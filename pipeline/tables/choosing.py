@@ -11,6 +11,8 @@ from pipeline.experiments.split import Split
 from pipeline.runtime.settings import unknown
 from pipeline.tables.definitions import ALL, TABLES, Row, Table
 
+PUBLISHED = "-published"  # ends the name of a table under a published protocol
+
 
 def chosen_tables(evaluation: Evaluation, catalogue: Catalogue, has_videos: bool) -> list[Table]:
     names = [table.name for table in TABLES]
@@ -50,7 +52,7 @@ def variants(table: Table, split: Split) -> list[Table]:
     if not (is_published and split.shares_groups("test")):
         return [table]
     title = f"{table.title}, under the published protocol"
-    return [table, replace(table, name=f"{table.name}-published", title=title, is_grouped=False)]
+    return [table, replace(table, name=table.name + PUBLISHED, title=title, is_grouped=False)]
 
 
 def _chosen_rows(table: Table, models: list[str], catalogue: Catalogue) -> tuple[Row, ...]:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from tabulate import tabulate
 
@@ -10,6 +10,7 @@ from pipeline.runtime import escaping
 from pipeline.tables.cells import Cell
 from pipeline.tables.sheets import Sheet
 
+TERMINAL_COLUMNS = 6
 COLUMNS = [field.name for field in dataclasses.fields(Cell) if field.compare]
 
 
@@ -20,13 +21,14 @@ def as_terminal(sheet: Sheet) -> str:
         if not note.is_about_published
     ]
     heading = [f"[{sheet.table.name}] {sheet.table.title}", escaping.one_line(sheet.subtitle)]
-    return "\n".join([*heading, "", _grid(sheet, "simple", escaping.one_line, True), "", *notes, ""])
+    grids = [_grid(sheet, columns, is_terminal=True) + "\n" for columns in sheet.panels(TERMINAL_COLUMNS)]
+    return "\n".join([*heading, "", *grids, *notes, ""])
 
 
 def as_markdown(sheet: Sheet) -> str:
     heading = f"## {escaping.markdown(sheet.table.title)}\n\n{escaping.markdown(sheet.subtitle)}"
     notes = "".join(f"- {escaping.markdown(note.text)}\n" for note in sheet.notes if not note.is_diagnostic)
-    return f"{heading}\n\n{_grid(sheet, 'pipe', escaping.markdown, False)}\n\n{notes}"
+    return f"{heading}\n\n{_grid(sheet, range(len(sheet.headings)), is_terminal=False)}\n\n{notes}"
 
 
 def as_csv(sheets: Sequence[Sheet]) -> str:
@@ -36,11 +38,11 @@ def as_csv(sheets: Sequence[Sheet]) -> str:
     )
 
 
-def _grid(sheet: Sheet, style: str, escape: Callable[[str], str], with_diagnostics: bool) -> str:
-    header = ["model", *sheet.headings, *sheet.diagnostics * with_diagnostics]
-    rows = [
-        [line.name, *line.shown, *line.diagnostics * with_diagnostics]
-        for line in sheet.lines + sheet.differences
-    ]
-    header, *rows = ([escape(str(text)) for text in row] for row in [header, *rows])
-    return tabulate(rows, header, style, disable_numparse=True)
+def _grid(sheet: Sheet, columns: Sequence[int], is_terminal: bool) -> str:
+    """The terminal's first panel also has the diagnostics."""
+    extras, escape = is_terminal and 0 in columns, escaping.one_line if is_terminal else escaping.markdown
+    rows = [["model", *(sheet.headings[n] for n in columns), *sheet.diagnostics * extras]]
+    for line in sheet.lines + sheet.differences:
+        rows.append([line.name, *(line.shown[n] for n in columns), *line.diagnostics * extras])
+    header, *body = ([escape(str(text)) for text in row] for row in rows)
+    return tabulate(body, header, "simple" if is_terminal else "pipe", disable_numparse=True)

@@ -1,7 +1,7 @@
 """Sheets for a paper. They need booktabs alone, and fit the text width of a two-column article."""
 
+import math
 import re
-from itertools import groupby
 
 from pipeline.runtime import escaping
 from pipeline.tables.sheets import Line, Sheet, Shown
@@ -9,18 +9,22 @@ from pipeline.tables.sheets import Line, Sheet, Shown
 # In em of a 10-point article, which is 45.2 wide on A4.
 TEXT_WIDTH, COLUMN_WIDTH, COLUMN_GAP, LETTER_WIDTH = 45, 6.1, 1.2, 0.52
 MAX_COLUMNS = 5  # more are stacked in panels
-MAX_LINES = 36  # of one float
+PAGE_LINES = 44  # that a float has below its caption
 
 
 def as_tabular(sheet: Sheet) -> str:
-    return _tabular(sheet, _panels(sheet))
+    return _tabular(sheet, sheet.panels(MAX_COLUMNS))
 
 
 def as_float(sheet: Sheet) -> str:
     """With its caption and notes. A table too tall for a page continues in another float."""
-    panels, notes = _panels(sheet), " ".join(note.text for note in sheet.notes if note.is_for_paper)
-    lines = _filled(sheet.lines + sheet.differences)
-    step, floats = max(1, MAX_LINES // (3 + sum(1 + (len(line.title) > 24) for line in lines))), []
+    panels, notes = (
+        sheet.panels(MAX_COLUMNS),
+        " ".join(note.text for note in sheet.notes if note.is_for_paper),
+    )
+    titles = [line.title for line in _filled(sheet.lines + sheet.differences)]
+    height = 5 + sum(math.ceil(_width(title) / _room(panels)) for title in titles)
+    step, floats = max(1, int((PAGE_LINES - _width(notes) / TEXT_WIDTH) // height)), []
     for start in range(0, len(panels), step):
         caption = _text(f"{sheet.table.title}{', continued' * bool(start)}: {sheet.subtitle}.")
         label = "" if start else rf"\label{{tab:{sheet.table.name}}}"
@@ -37,23 +41,8 @@ def as_float(sheet: Sheet) -> str:
     return "\n".join([*floats, ""])
 
 
-def _panels(sheet: Sheet) -> list[list[int]]:
-    """Columns by number. Those under one heading stay together where they can."""
-    panels: list[list[int]] = [[]]
-    for columns in _spans(sheet, list(range(len(sheet.headings)))):
-        if panels[-1] and len(panels[-1]) + len(columns) > MAX_COLUMNS:
-            panels.append([])
-        panels[-1] += columns
-    return [panel[n : n + MAX_COLUMNS] for panel in panels for n in range(0, len(panel), MAX_COLUMNS)]
-
-
-def _spans(sheet: Sheet, columns: list[int]) -> list[list[int]]:
-    return [list(span) for _, span in groupby(columns, lambda column: sheet.headings[column].group)]
-
-
 def _tabular(sheet: Sheet, panels: list[list[int]]) -> str:
-    width = max(map(len, panels))
-    room = TEXT_WIDTH - COLUMN_WIDTH * width
+    width, room = max(map(len, panels)), _room(panels)
     rows = [rf"\begin{{tabular}}{{@{{}}l{'c' * width}@{{}}}}"]
     for columns in panels:
         rows += [r"\toprule" if columns is panels[0] else r"\midrule", *_headings(sheet, columns)]
@@ -68,7 +57,7 @@ def _tabular(sheet: Sheet, panels: list[list[int]]) -> str:
 
 def _headings(sheet: Sheet, columns: list[int]) -> list[str]:
     spanning, rules = [], ""
-    for span in _spans(sheet, columns):
+    for span in sheet.spans(columns):
         text = _within(sheet.headings[span[0]].group, COLUMN_WIDTH * len(span) - COLUMN_GAP, r"\centering")
         spanning.append(rf"\multicolumn{{{len(span)}}}{{c}}{{{text}}}")
         first = columns.index(span[0]) + 2
@@ -91,14 +80,21 @@ def _figure(shown: Shown) -> str:
     return (rf"\textbf{{{figure}}}" if shown.is_best else figure) + interval
 
 
+def _room(panels: list[list[int]]) -> float:
+    """For the methods' names."""
+    return TEXT_WIDTH - COLUMN_WIDTH * max(map(len, panels))
+
+
+def _width(text: str) -> float:
+    """A generous estimate. A letter that pdfLaTeX lacks is written as its code point."""
+    wide, missing = (len(re.findall(pattern, text)) for pattern in ("[A-Zmw%&#@+=<>]", "[^ -ÿ]"))
+    return LETTER_WIDTH * (len(text) + 0.9 * wide + 8 * missing)
+
+
 def _within(text: str, room: float, alignment: str) -> str:
-    """Wraps text that may be wider than `room`. Capitals and the like count for more than a letter."""
-    letters = (
-        len(text) + 0.9 * len(re.findall(r"[A-Zmw%&#@+=<>]", text)) + 8 * len(re.findall(r"[^ -ÿ]", text))
-    )
-    if letters * LETTER_WIDTH <= room:
+    if _width(text) <= room:
         return _text(text)
-    return rf"\parbox[t]{{{room:.1f}em}}{{{alignment} {_text(text, 4 if room < 10 else 12)}\strut}}"
+    return rf"\parbox[t]{{{room:.1f}em}}{{{alignment} {_text(text, int(room))}\strut}}"
 
 
 def _text(text: str, longest: int = 24) -> str:

@@ -127,7 +127,8 @@ def _on_groups(planned: PlannedTable, cells: list[Cell]) -> Iterator[str]:
     sampler = split.sampler(part, planned.table.is_grouped)
     names = list(dict.fromkeys(entry.label for entry in split.entries(part)))
     shot = max(planned.table.shots)
-    if small := [name for name, room in zip(names, sampler.room, strict=True) if room <= shot]:
+    small = [name for name, room in zip(names, sampler.room, strict=True) if room <= shot]
+    if small and any(cell.shot == shot and cell.episodes for cell in cells):
         where = " outside their largest group" if sampler.is_grouped else ""
         yield f"With too few clips{where} for {shot}-shot episodes, and left out of them: {_listed(small)}."
 

@@ -1,6 +1,8 @@
 """A table as people read it, ready for any format."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import NamedTuple
 
 from pipeline.caching.remembered import DEMO_NAME
@@ -60,6 +62,19 @@ class Sheet:
     @property
     def cells(self) -> list[Cell]:
         return [cell for line in self.lines for cell in line.cells]
+
+    def spans(self, columns: Iterable[int]) -> list[list[int]]:
+        """Neighbours under one heading."""
+        return [list(span) for _, span in groupby(columns, lambda column: self.headings[column].group)]
+
+    def panels(self, width: int) -> list[list[int]]:
+        """The columns, in rows of at most `width`. Those under one heading stay together where they can."""
+        panels: list[list[int]] = [[]]
+        for columns in self.spans(range(len(self.headings))):
+            if panels[-1] and len(panels[-1]) + len(columns) > width:
+                panels.append([])
+            panels[-1] += columns
+        return [panel[n : n + width] for panel in panels for n in range(0, len(panel), width)]
 
 
 def make_sheet(planned: PlannedTable) -> Sheet:

@@ -24,7 +24,7 @@ def assert_fits_two_columns(folder, scratch):
     floats = [rf"\input{{{path}}}" for path in folder.glob("*.tex")]
     bare = [rf"\begin{{table*}}\input{{{path}}}\end{{table*}}" for path in folder.glob("tabular/*.tex")]
     assert len(floats) == len(bare) > 0
-    body = "\\clearpage\n".join(floats + bare)
+    body = "\\clearpage\n".join([*floats, r"\typeout{BARE TABULARS}", *bare])
     (scratch / "paper.tex").write_text(
         rf"\documentclass[twocolumn,a4paper]{{article}}\usepackage{{booktabs}}\begin{{document}}{body}\end{{document}}"
     )
@@ -33,4 +33,5 @@ def assert_fits_two_columns(folder, scratch):
     )
     output = done.stdout.decode(errors="replace")
     assert done.returncode == 0, output[-1000:]
-    assert not re.findall("Overfull.*|Float too large.*", output)
+    assert re.findall("Overfull.*", output) == []
+    assert "Float too large" not in output.partition("BARE TABULARS")[0]  # those are of any height

@@ -14,7 +14,7 @@ from pipeline.experiments.split import Split
 from tests.pipeline.tabling import assert_fits_two_columns, evaluate, results
 from tests.running import BRIEF, linked_copy, make_arrays, read_csv, run
 
-MAX_POOL = """
+METHOD = """
 from models.episodic import EpisodicMethod
 
 class Mine(EpisodicMethod):
@@ -104,8 +104,8 @@ def test_a_published_split_also_shows_and_exports_its_published_protocol(sources
 
 
 def test_any_ways_and_shots_serve_every_kind_of_method_and_fit_a_page(work, tmp_path):
-    (tmp_path / "mine.py").write_text(MAX_POOL.format(title="WMW_" * 25 + "跑 100% & co", transductive=False))
-    (tmp_path / "together.py").write_text(MAX_POOL.format(title="Together", transductive=True))
+    (tmp_path / "mine.py").write_text(METHOD.format(title="WMW_" * 25 + "跑 100% & co", transductive=False))
+    (tmp_path / "together.py").write_text(METHOD.format(title="Together", transductive=True))
     models = f"{tmp_path}/mine.py,{tmp_path}/together.py,knn-l2,cmn"
     tables = "main,modern,ways,abstraction,transductive"
     evaluate(work, models=models, tables=tables, ways="2, 10,ALL", shots="[1,2,3,4,5,10,12]", episodes=20)
