@@ -114,8 +114,8 @@ def _lines(path: Path, no_header: NoHeaderError) -> list[Line]:
     for number, written in enumerate(read_lines(path), 1):
         if len(written) > MAX_LINE or len(texts) > MAX_ITEMS:
             raise UserError(
-                f"{path}, line {number}: a list has up to {MAX_ITEMS:,} lines of up to {MAX_LINE:,} characters. "
-                "Give one video on each."
+                f"{path}, line {number}: a list has up to {MAX_ITEMS:,} lines of up to {MAX_LINE:,} "
+                "characters. Give one video on each."
             )
         text = written.strip().rstrip(",;\t").strip().strip('"')
         if text and not (text.startswith("#") and (text.startswith("# ") or "/" not in text)):

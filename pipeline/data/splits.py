@@ -12,7 +12,7 @@ from features.storage import digest
 from pipeline.data import published_lists
 from pipeline.data.classes import by_class_folder, empty_classes
 from pipeline.data.collection import Collection, Item
-from pipeline.data.finding import GROUPING, describe_passed_over, find_videos, folders_of
+from pipeline.data.finding import GROUPING, find_videos, folders_of
 from pipeline.data.folders import Found
 from pipeline.data.lists import find_lists, read_annotations, read_lists
 from pipeline.data.matching import locate
@@ -48,14 +48,14 @@ def lists_digest(source: Source) -> str:
 
 def read_videos(source: Source, machine: Machine) -> Collection:
     assert source.videos
-    return split_collection(_videos(source.videos, machine), source, machine)
+    return split_collection(find_videos(source.videos, machine.workdir), source, machine)
 
 
 def read_test_videos(
     root: Path, split: str | None, machine: Machine, arrays: Collection | None = None
 ) -> Collection:
     """Videos to score on: every class folder, or the test list of a split, or one list or sheet."""
-    found = arrays or _videos(root, machine)
+    found = arrays or find_videos(root, machine.workdir)
     if split is None:
         collection = replace(found, items=_labelled(found, Source(), machine), split="all classes")
     elif (split := canonical_split(split)) == "random":
@@ -123,13 +123,6 @@ def draw_split(items: list[Item], source: Source) -> list[Item]:
         kept = {video for label in classes for video in shuffled(members[label])[: source.videos_per_class]}
         items = [item for item in items if item.id in kept]
     return [item._replace(part=part_of.get(item.label, "")) for item in items]
-
-
-def _videos(root: Path, machine: Machine) -> Collection:
-    found = find_videos(root, machine.workdir)
-    if found.passed_over:
-        log.info("%s: %s", root, describe_passed_over(found))
-    return found
 
 
 def _labelled(found: Collection, source: Source, machine: Machine) -> list[Item]:
