@@ -180,7 +180,7 @@ def read_video(
 
 
 def measure(path: str) -> tuple[float, str]:
-    """The seconds of picture that a video really holds, whatever its header says, and a note if it is cut off."""
+    """The seconds that a video really holds, whatever its header says, and a note if it is cut off."""
     if os.path.isdir(path):
         return _Folder(path, None).duration, ""
     timeline = probe(path)
