@@ -1,149 +1,186 @@
 """Classify, as a Python object."""
 
+import tempfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, Self
-
-import numpy as np
-import torch
+from typing import TYPE_CHECKING, Any, Self
 
 from features.errors import UserError
-from features.recipe import Recipe
-from pipeline.caching.dataset import Dataset, recipe_for
-from pipeline.caching.selection import plain_dataset, remembered_extraction
-from pipeline.caching.settings import Extraction
+from features.fingerprints import fingerprint
+from features.storage import PARTIAL_SUFFIX
+from pipeline.caching.dataset import Dataset
 from pipeline.data.collection import Collection, Item
-from pipeline.data.folders import VIDEO_TYPES, find_files
-from pipeline.evaluation import checkpoints
-from pipeline.evaluation.clips import Clips
-from pipeline.labelling.classify_job import check_example_count, example_collection, example_part, with_unread
-from pipeline.labelling.labeller import Labeller, Prediction
-from pipeline.labelling.model_choice import choose_model
+from pipeline.data.examples import read_examples, read_pile
+from pipeline.labelling import arrays, links
+from pipeline.labelling.examples import Clip, check_example_count, distinct, load_examples
+from pipeline.labelling.model import SETTINGS, Classifier
+from pipeline.labelling.pile import Pile
+from pipeline.labelling.predictions import Predictions
+from pipeline.labelling.settings import DEFAULT_MODEL
+from pipeline.labelling.summary import estimate_lines
+from pipeline.labelling.verdicts import Estimate
 from pipeline.runtime.settings import Machine, absolute, names_of, resolve, unknown
 from pipeline.runtime.workspace import Workspace
 
-Videos = str | Path | Iterable[str | Path]  # a file, a folder, or several of either
+if TYPE_CHECKING:
+    import pandas
+
+Videos = Any  # a file, a folder, an array (frames, height, width, 3), or several of them
+ARRAY_RATE = 25.0
 
 
 class VideoClassifier:
-    """Takes the settings of Classify as keywords: workdir, backbone, frames, precision and so on."""
+    """Takes the settings of Classify as keywords: workdir, names, closed, backbone and so on.
 
-    def __init__(self, model: str | Path = "best", **settings: Any) -> None:
-        for name in settings:
-            if name not in names_of(Machine, Extraction):
-                raise unknown("setting", name, names_of(Machine, Extraction))
-        self._space = Workspace(resolve(Machine, settings))
-        self._choice = choose_model(self._space, str(model))
-        self._extraction = remembered_extraction(self._space, settings, self._choice.extraction_settings())
-        self._choice.check(recipe_for(self._extraction))
-        self._device = self._space.device()
-        self._method: Any = None
-        self._examples = Clips([], [], [])
-        self._labeller: Labeller | None = None
-        self.skipped: dict[str, str] = {}  # examples that could not be read, with the reasons
+    `descriptions` may also be {class: text}. `array_rate` is the frames a second of videos given as arrays.
+    """
 
-    @property
-    def classes(self) -> list[str]:
-        return list(self._examples.class_names)
+    def __init__(self, model: str | Path = DEFAULT_MODEL, **settings: Any) -> None:
+        space, given = self._prepare(settings)
+        self._core = Classifier(space, given | {"model": str(model)})
+        self._core.descriptions |= self._described
 
-    def fit(self, examples: str | Path | Mapping[str, Videos]) -> Self:
-        """Start over from a folder of class folders, or from {class: videos}."""
-        if isinstance(examples, Mapping):
-            collection = self._collection(examples)
-        else:
-            collection = example_collection(absolute(examples), self._space.root)
-        return self._learn(collection, Clips([], [], []))
+    @classmethod
+    def load(cls, path: str | Path, model: str | Path = "", **settings: Any) -> Self:
+        """If it was saved with a method of your own, name that .py file as `model`."""
+        from pipeline.labelling import saving
 
-    def add_class(self, name: str, videos: Videos) -> Self:
-        """Add a class, or more examples of a known one."""
-        return self._learn(self._collection({name: videos}), self._examples)
-
-    def predict(self, videos: Videos) -> list[Prediction]:
-        """One for each file, in order. An unreadable file has no label, and says why in `problem`."""
-        labeller = self._fitted()
-        collection = self._collection({"": videos})
-        if not collection.items:
-            return []
-        dataset = self._cached(collection)
-        readable = [entry for entry in dataset.manifest.entries if entry.id in dataset.cache]
-        return with_unread(dataset, labeller.predict(Clips.load(dataset.cache, readable)))
-
-    def leave_one_out_accuracy(self) -> float | None:
-        """From 0 to 1; None if every class has one example."""
-        right, tried = self._fitted().leave_one_out()
-        return right / tried if tried else None
+        self = cls.__new__(cls)
+        space, given = self._prepare(settings)
+        file = str(absolute(model)) if str(model).endswith(".py") else str(given.get("method_file", ""))
+        self._core = saving.load(space, absolute(path), given, file)
+        self._core.descriptions |= self._described
+        return self
 
     def save(self, path: str | Path) -> None:
         """One safetensors file. It holds the examples' features, so it needs none of their videos."""
-        self._fitted()
-        examples = self._examples
-        tensors = checkpoints.with_prefix("model", self._method.state_dict())
-        tensors["frames"] = torch.from_numpy(np.concatenate(examples.clips))
-        tensors["lengths"] = torch.tensor([len(clip) for clip in examples.clips])
-        about = {
-            "extraction": self._extraction,
-            "recipe": recipe_for(self._extraction),
-            "model": self._method.record,
-        }
-        checkpoints.save_tensors(absolute(path), tensors, ids=examples.ids, labels=examples.labels, **about)
+        from pipeline.labelling import saving
 
-    @classmethod
-    def load(cls, path: str | Path, **settings: Any) -> Self:
-        tensors, record = checkpoints.load_tensors(absolute(path))
-        if "extraction" not in record:
-            raise UserError(
-                f"{path} is not a saved VideoClassifier. Pass a trained model's folder as `model`."
-            )
-        saved = {name: value for name, value in record["extraction"].items() if value is not None}
-        saved.pop("frames" if "fps" in saved else "fps", None)
-        self = cls(**saved | settings)
-        self._extraction = resolve(Extraction, saved | settings)
-        if recipe_for(self._extraction).backbone != Recipe.from_record(record["recipe"]).backbone:
-            raise UserError(f"{path} holds features of another backbone. Load it without changing that.")
-        self._method = checkpoints.rebuild(
-            checkpoints.under_prefix("model", tensors), record["model"], self._device
-        )
-        clips = [clip.numpy() for clip in tensors["frames"].split(tensors["lengths"].tolist())]
-        self._examples = Clips(record["ids"], record["labels"], clips)
-        return self
+        self._core.check()
+        saving.save(self._core, absolute(path))
 
-    def _learn(self, collection: Collection, known: Clips) -> Self:
-        check_example_count(len(known) + len(collection.items))
-        if not collection.items:
-            raise UserError("No example videos were given.")
-        dataset = self._cached(collection)
-        new = example_part(dataset)
-        rows: dict[bytes, tuple[str, str, np.ndarray]] = {}  # by features, so that a repeat counts once
-        for part in (known, new):
-            for video, label, clip in zip(part.ids, part.labels, part.clips, strict=True):
-                if (first := rows.setdefault(clip.tobytes(), (video, label, clip)))[1] != label:
-                    raise UserError(f"{video} is already an example of {first[1]}. Keep it in one class.")
-        ordered = sorted(rows.values(), key=lambda row: (row[1], row[0]))
-        self._examples = Clips(*map(list, zip(*ordered, strict=True)))
-        self.skipped = (self.skipped if len(known) else {}) | dataset.cache.skipped
-        self._labeller = None
-        return self
+    @property
+    def classes(self) -> list[str]:
+        return self._core.classes()
 
-    def _fitted(self) -> Labeller:
-        if len(self.classes) < 2:
-            raise UserError("Give examples of two or more classes first, with fit or add_class.")
-        if self._method is None:
-            self._method = self._choice.load(self._examples.dim, self._device)
-        self._labeller = self._labeller or Labeller(self._method, self._examples, self._device)
-        return self._labeller
-
-    def _collection(self, by_label: Mapping[str, Videos]) -> Collection:
-        items = []
-        for label, videos in by_label.items():
-            for path in map(absolute, [videos] if isinstance(videos, str | Path) else videos):
-                files = (
-                    [file.path for file in find_files(path, VIDEO_TYPES)] if path.is_dir() else [str(path)]
+    def fit(
+        self, examples: str | Path | Mapping[str, Videos] | Videos, labels: Iterable[str] | None = None
+    ) -> Self:
+        """Start over from class folders, a sheet, {class: videos}, or videos and a label for each."""
+        if labels is not None:
+            videos, labels = list(examples), list(labels)  # type: ignore[arg-type]
+            if len(videos) != len(labels):
+                raise UserError(
+                    f"There are {len(videos):,} videos and {len(labels):,} labels. Give one for each."
                 )
-                items += [Item(file, label, file) for file in files]
+            return self._learn(zip(labels, videos, strict=True), [])
+        if isinstance(examples, Mapping):
+            return self._learn(examples.items(), [])
+        if not isinstance(examples, str | Path):
+            raise UserError("These videos have no labels. Use fit(videos, labels), or fit({class: videos}).")
+        return self._learn(read_examples(absolute(examples), self._core.space.root), [])
+
+    def add_class(self, name: str, videos: Videos) -> Self:
+        """Add a class, or more examples of a known one."""
+        return self._learn([(name, videos)], self._core.examples)
+
+    def predict(self, videos: Videos, sort_into: str | Path | None = None) -> Predictions:
+        """One for each video, in order. One that has no label says why in `problem`."""
+        videos = _each(videos)
+        if sort_into:
+            paths = [absolute(video) for video in videos if not arrays.is_array(video)]
+            links.check_apart(absolute(sort_into), paths)
+        if not (pile := self._pile(videos)):
+            return Predictions()
+        outcome = pile.label()
+        if sort_into:
+            links.sort_into(absolute(sort_into), pile.links(outcome))
+        return outcome.rows
+
+    def predict_proba(self, videos: Videos) -> "pandas.DataFrame":
+        """A row for each video and a column for each class; NaN for a file that cannot be read.
+
+        A row sums to 1, given that the video is of one of the classes. With one class it is its likeness.
+        """
+        import pandas
+
+        if not (pile := self._pile(videos)):
+            return pandas.DataFrame(columns=self.classes, dtype=float)
+        outcome = pile.label()
+        chances = outcome.judged.verdicts.chances(len(self.classes), given_known=len(self.classes) > 1)
+        frame = pandas.DataFrame(chances, [clip.id for clip in outcome.judged.pile], self.classes)
+        return (
+            frame[~frame.index.duplicated()].reindex([row.video for row in outcome.rows]).rename_axis("video")
+        )
+
+    def estimate(self) -> Estimate | None:
+        """Has `accuracy`, `low` and `high`, from 0 to 1. None unless some class has two sources."""
+        self._core.check()
+        return self._core.judge([]).verdicts.estimate()
+
+    def leave_one_out_accuracy(self) -> float | None:
+        return estimate.accuracy if (estimate := self.estimate()) else None
+
+    def summary(self) -> str:
+        """The estimate in words, with the confused classes and the doubtful examples."""
+        self._core.check()
+        return "\n".join(estimate_lines(self._core.judge([])))
+
+    def _prepare(self, settings: Mapping[str, Any]) -> tuple[Workspace, dict[str, Any]]:
+        given = {name: value for name, value in settings.items() if value is not None}
+        self._rate = given.pop("array_rate", ARRAY_RATE)
+        self._described = given.pop("descriptions") if isinstance(given.get("descriptions"), Mapping) else {}
+        for name in given.keys() - names_of(Machine, *SETTINGS):
+            raise unknown("setting", name, names_of(Machine, *SETTINGS))
+        self.skipped: dict[str, str] = {}  # examples that could not be read, with the reasons
+        return Workspace(resolve(Machine, given)), given
+
+    def _learn(self, examples: Collection | Iterable[tuple[str, Videos]], known: list[Clip]) -> Self:
+        if not (dataset := self._cached(examples, len(known))):
+            raise UserError("No example videos were given.")
+        self._core.examples = distinct([*known, *load_examples(dataset.cache)])
+        self.skipped = (self.skipped if known else {}) | dataset.cache.skipped
+        return self
+
+    def _pile(self, videos: Videos) -> Pile | None:
+        self._core.check()
+        dataset = self._cached([(None, videos)])
+        return Pile(self._core, dataset) if dataset else None
+
+    def _cached(
+        self, videos: Collection | Iterable[tuple[str | None, Videos]], n_known: int | None = None
+    ) -> Dataset | None:
+        """`n_known` is given for examples: how many there are already."""
+        with tempfile.TemporaryDirectory(PARTIAL_SUFFIX, ".", self._core.space.root) as scratch:
+            collection = videos if isinstance(videos, Collection) else self._collection(videos, Path(scratch))
+            if not collection.items:
+                return None
+            if n_known is not None:
+                check_example_count(n_known + len(collection.items))
+            dataset = self._core.dataset(collection)
+            for job in dataset.needs():
+                job.run_with_needs()
+            return dataset
+
+    def _collection(self, labelled: Iterable[tuple[str | None, Videos]], scratch: Path) -> Collection:
+        items: list[Item] = []
+        for label, videos in labelled:
+            name = "" if label is None else str(label).strip() or "none"
+            for video in _each(videos):
+                if arrays.is_array(video):
+                    file, called = scratch / f"{len(items)}.mkv", f"array {len(items)}"
+                    arrays.write_video(file, arrays.as_pixels(video, called), self._rate)
+                    items.append(
+                        Item(f"{name}/array {fingerprint(file)[:6]}" if name else called, name, str(file))
+                    )
+                elif (path := absolute(video)).is_dir():
+                    found = read_pile(path, self._core.space.root).items
+                    items += [item._replace(id=item.path, label=name) for item in found]
+                else:
+                    items.append(Item(str(path), name, str(path)))
         return Collection("the given videos", Path("/"), items)
 
-    def _cached(self, collection: Collection) -> Dataset:
-        dataset = plain_dataset(self._space, collection, self._extraction, "video")
-        for job in dataset.needs():
-            job.run_with_needs()
-        return dataset
+
+def _each(videos: Videos) -> list[Any]:
+    is_one = isinstance(videos, str | Path) or (arrays.is_array(videos) and len(videos.shape) < 5)
+    return [videos] if is_one else list(videos)

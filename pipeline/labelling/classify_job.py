@@ -1,161 +1,97 @@
-"""The job behind Classify: a CSV of labels, and a page to check them by."""
+"""The job behind Classify: a file of labels, a page to check them by, and links by class."""
 
-import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from features.errors import UserError
 from features.storage import write_file
-from pipeline.caching.coverage import usable_entries
-from pipeline.caching.dataset import Dataset, Stage1
-from pipeline.caching.selection import plain_dataset, remembered_extraction
-from pipeline.data.collection import Collection
-from pipeline.data.folders import VIDEO_TYPES, by_class_folder, by_relative_path, find_files
+from pipeline.caching.dataset import Stage1
+from pipeline.data.examples import read_examples, read_pile
+from pipeline.data.finding import describe_passed_over
 from pipeline.evaluation.specs import Layer
-from pipeline.labelling.model_choice import choose_model
-from pipeline.labelling.settings import Labelling
-from pipeline.runtime.escaping import csv_text, one_line
+from pipeline.labelling import labels_file, links, page, run_record, summary
+from pipeline.labelling.examples import check_example_count, load_examples
+from pipeline.labelling.model import Classifier
+from pipeline.labelling.pile import Outcome, Pile
+from pipeline.labelling.settings import Labelling, Sorting
+from pipeline.runtime.escaping import one_line
 from pipeline.runtime.jobs import Job, OneOff
-from pipeline.runtime.settings import Overrides, resolve
+from pipeline.runtime.messages import counted
+from pipeline.runtime.settings import resolve
 from pipeline.runtime.workspace import Workspace
-
-if TYPE_CHECKING:
-    from pipeline.evaluation.clips import Clips
-    from pipeline.labelling.labeller import Prediction
-
-MAX_EXAMPLES = 5000
-PAGE_ROWS, PAGE_FRAMES = 1000, 4
-HEADER = "video,label,confidence,runner_up"
-
-
-def example_collection(folder: Path, workdir: Path) -> Collection:
-    items = by_class_folder(folder, find_files(folder, VIDEO_TYPES, workdir))
-    if len({item.label for item in items} - {""}) < 2:
-        raise UserError(f"{folder} must hold a folder of videos for each of two or more classes.")
-    check_example_count(len(items))
-    return Collection(folder.name, folder, items)
-
-
-def check_example_count(count: int) -> None:
-    if count > MAX_EXAMPLES:
-        raise UserError(
-            f"{count:,} examples are past the limit of {MAX_EXAMPLES:,}. Keep fewer of each class."
-        )
-
-
-def example_part(dataset: Dataset) -> "Clips":
-    from pipeline.evaluation.clips import Clips
-
-    owners: dict[str, Any] = {}
-    for entry in (entry for entry in dataset.manifest.entries if entry.fingerprint):
-        if (owner := owners.setdefault(entry.fingerprint, entry)).label != entry.label:
-            raise UserError(
-                f"The examples {owner.id} and {entry.id} are the same video. Keep it in one class."
-            )
-    usable = usable_entries(dataset.cache)
-    readable = {entry.label for entry in usable}
-    for entry in dataset.manifest.entries:
-        if entry.label and entry.label not in readable:
-            reason = dataset.cache.skipped[entry.id]
-            raise UserError(
-                f"No example of {entry.label} is readable ({entry.id}: {reason}). Add one, or drop the class."
-            )
-    return Clips.load(dataset.cache, usable)
-
-
-def with_unread(dataset: Dataset, predictions: "list[Prediction]") -> "list[Prediction]":
-    """One row for every file, in the order found."""
-    from pipeline.labelling.labeller import Prediction
-
-    rows = {row.video: row for row in predictions}
-    rows |= {video: Prediction(video, "", problem=reason) for video, reason in dataset.cache.skipped.items()}
-    return [rows[entry.id] for entry in dataset.manifest.entries]
 
 
 class LabelVideos(OneOff):
     def __init__(self, space: Workspace, given: Mapping[str, Any], model_sections: Layer) -> None:
         super().__init__(space)
-        settings = resolve(Labelling, given)
-        if not (settings.examples and settings.unlabelled):
-            raise UserError("Classify needs --examples DIR (class folders) and --unlabelled DIR.")
-        self._csv = settings.csv or space.root / "labels.csv"
-        self._page = self._csv.with_suffix(".html")
-        _check_replaceable(self._csv, self._page)
-        self._model = choose_model(
-            space, settings.model, (model_sections, resolve(Overrides, given).settings or {})
-        )
-        extraction = remembered_extraction(space, given, self._model.extraction_settings())
-        folder = settings.unlabelled
-        new = Collection(
-            folder.name, folder, by_relative_path(folder, find_files(folder, VIDEO_TYPES, space.root))
-        )
-        self._examples = plain_dataset(
-            space, example_collection(settings.examples, space.root), extraction, "video"
-        )
-        self._new = plain_dataset(space, new, extraction, "video")
-        self._model.check(self._new.manifest.recipe)
-        self._stage1 = Stage1(space, [self._examples, self._new])
+        settings, self._given, self._sections = resolve(Labelling, given), given, model_sections
+        if not (settings.unlabelled and (settings.examples or given.get("names"))):
+            raise UserError(
+                "Classify needs --unlabelled (a folder or a video), and --examples (class folders or a "
+                'sheet) or --names "a,b".'
+            )
+        self.csv = settings.csv or space.root / "labels.csv"
+        self._page, self._links = self.csv.with_suffix(".html"), resolve(Sorting, given).sort_into
+        labels_file.open_sheet(self.csv)
+        page.check_replaceable(self._page)
+        run_record.check_replaceable(self.csv)
+        if self._links:
+            links.check_apart(self._links, filter(None, (settings.examples, settings.unlabelled)))
+        self.classifier = Classifier(space, given, model_sections)
+        examples = read_examples(settings.examples, space.root) if settings.examples else None
+        check_example_count(len(examples.items) if examples else 0)
+        self.classifier.check(item.label for item in (examples.items if examples else ()))
+        self.unlabelled = self.classifier.dataset(read_pile(settings.unlabelled, space.root))
+        self.examples = self.classifier.dataset(examples) if examples else None
+        self._datasets = [*filter(None, [self.examples]), self.unlabelled]
+        self._stage1 = Stage1(space, self._datasets)
 
     def needs(self) -> list[Job]:
         return [self._stage1]
 
+    def outputs(self) -> dict[str, Path]:
+        return {"labels": self.csv, "page": self._page} | ({"sorted": self._links} if self._links else {})
+
+    def open_pile(self) -> Pile:
+        self.classifier.examples = load_examples(self.examples.cache) if self.examples else []
+        return Pile(self.classifier, self.unlabelled, self.csv)
+
     def work(self) -> None:
-        from pipeline.evaluation.clips import Clips
-        from pipeline.labelling.labeller import Labeller, Prediction
+        pile = self.open_pile()
+        print("\n".join(map(one_line, self.publish(pile, pile.update()))), flush=True)
 
-        examples, cache, device = example_part(self._examples), self._new.cache, self.space.start_torch()
-        labeller = Labeller(self._model.load(examples.dim, device), examples, device)
-        predictions = labeller.predict(
-            Clips.load(cache, [e for e in self._new.manifest.entries if e.id in cache])
+    def publish(self, pile: Pile, outcome: Outcome) -> list[str]:
+        """Write all that goes with the labels file, and give the summary's lines."""
+        classifier = self.classifier
+        run_record.write_run(self.csv, "classify", self.space, self._given, self._sections)
+        skipped = {video: why for data in self._datasets for video, why in data.cache.skipped.items()}
+        headline = summary.headline(outcome, len(classifier.examples))
+        notes = summary.findings(outcome, classifier.classes()) + self._left_out(len(skipped))
+        examples = self.examples.cache if self.examples else None
+        page.check_replaceable(self._page)
+        write_file(
+            self._page, page.render(outcome, [headline, *notes], pile.dataset.cache, examples, skipped)
         )
-        right, tried = labeller.leave_one_out()
-        summary = f"Labelled {len(predictions):,} videos from {len(examples):,} examples. "
-        if tried:
-            summary += (
-                f"Leave-one-out accuracy on the examples: {100 * right / tried:.1f}% ({right} of {tried})."
+        used = [data.path for data in (*self._datasets, pile.gone) if data]
+        if (model := classifier.model.folder) and model.is_relative_to(self.space.root):
+            used.append(model)
+        self.space.note_use("classify", used)
+        places = [f"Labels: {self.csv}", f"Page:   {self._page}"]
+        if self._links:
+            places.append(f"Links:  {self._links} ({links.sort_into(self._links, pile.links(outcome)):,})")
+        table = [f"{count:>9,}  {name}" for name, count in summary.counts(outcome)]
+        return [headline, *table, *notes, *places]
+
+    def _left_out(self, n_skipped: int) -> list[str]:
+        lines = []
+        if n_skipped:
+            lines.append(f"Skipped {counted(n_skipped, 'file')}; see {self.space.root / 'skipped.csv'}.")
+        if faults := [note for data in self._datasets for note in data.cache.notes.items()]:
+            lines.append(
+                "Read {} despite a fault, such as {}: {}.".format(counted(len(faults), "video"), *faults[0])
             )
-        else:
-            summary += (
-                "With one example a class there is no leave-one-out accuracy, and confidences are rough."
-            )
-        rows = (
-            [round(value, 4) if isinstance(value, float) else value for value in vars(row).values()]
-            for row in with_unread(self._new, predictions)
-        )
-        write_file(self._csv, csv_text([field.name for field in dataclasses.fields(Prediction)], rows))
-        write_file(self._page, self._render(predictions, summary))
-        kept = (
-            [self._model.folder]
-            if self._model.folder and self._model.folder.is_relative_to(self.space.root)
-            else []
-        )
-        self.space.note_use("classify", [self._examples.path, self._new.path, *kept])
-        if skipped := len(cache.skipped) + len(self._examples.cache.skipped):
-            summary += f" {skipped} files were skipped; see {self.space.root / 'skipped.csv'}."
-        print(f"{one_line(summary)}\nLabels: {self._csv}\nPage:   {self._page}", flush=True)
-
-    def _render(self, predictions: "list[Prediction]", summary: str) -> str:
-        from pipeline.report.html import pictures, render, strip_url
-
-        shown = sorted(predictions, key=lambda row: row.confidence or 0)[:PAGE_ROWS]
-        own = pictures(self._new.cache, [row.video for row in shown])
-        nearest = pictures(self._examples.cache, [row.nearest_example for row in shown])
-        rows = [
-            (row, strip_url(a, PAGE_FRAMES), strip_url(b, PAGE_FRAMES))
-            for row, a, b in zip(shown, own, nearest, strict=True)
+        collections = [data.files.collection for data in self._datasets if data.files]
+        return lines + [
+            f"In {found.name}, {describe_passed_over(found)}" for found in collections if found.passed_over
         ]
-        skipped = self._examples.cache.skipped | self._new.cache.skipped
-        folder = self._new.manifest.name
-        return render(
-            "labels.html", folder=folder, summary=summary, rows=rows, total=len(predictions), skipped=skipped
-        )
-
-
-def _check_replaceable(csv: Path, page: Path) -> None:
-    """Earlier output of Classify is replaced, but never a file of the user's own."""
-    if csv == page or csv.is_dir():
-        raise UserError(f"--csv {csv} must name a file such as labels.csv.")
-    for path, mark in ((csv, HEADER), (page, "<title>Labels for")):
-        if path.is_file() and path.stat().st_size and mark.encode() not in path.read_bytes()[:1000]:
-            raise UserError(f"{path} exists and was not written by Classify. Choose another --csv.")

@@ -15,7 +15,6 @@ class Labelling:
     examples: Location | None = setting(None, "Class folders, or a CSV or .xlsx sheet of video,label.")
     unlabelled: Location | None = setting(None, "The videos to label: a folder, or one file.")
     csv: Location | None = setting(None, "Where the results go, as .csv or .xlsx; your edits there are kept.")
-    model: str = setting(DEFAULT_MODEL, "A model's name.")
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,6 @@ class Estimate:
     high: float
     held_out: np.ndarray  # (examples,) the class that each was taken for; -1 if it could not be held out
     doubtful: Sequence[tuple[int, int]]  # an example, and the class that it looks like
-    copies: Sequence[Sequence[int]] = ()  # examples so alike that they were held out together
 
 
 @dataclass(frozen=True)
@@ -26,6 +25,7 @@ class Verdicts:
     nearest: np.ndarray  # (pile, classes) the most similar example; -1 for a class that has none
     asking_order: Callable[[], np.ndarray]  # of the pile, the most helpful answer first
     estimate: Callable[[], Estimate | None]
+    copies: Sequence[Sequence[int]] = ()  # examples so alike that they count as one source
 
     def chances(self, n_real: int, given_known: bool = False) -> np.ndarray:
         """(pile, real classes). Unless `given_known`, what a row lacks of 1 is the chance of none of them."""
