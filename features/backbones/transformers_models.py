@@ -100,6 +100,8 @@ def load_transformers(backbone: Backbone, weights: Path | None) -> tuple[nn.Modu
         run = multiple = config.num_frames
     else:
         run, multiple = FRAMES_TOGETHER, 1
+    if kind in ("clip", "xclip"):
+        _skip_unread_tokens(model.vision_model.encoder.layers[-1])
     return Adapter(model, FAMILIES[kind]), _preprocessing(backbone, run, multiple)
 
 
@@ -142,6 +144,12 @@ def build(model_class: str, settings: dict[str, Any], state: dict[str, Tensor], 
             f"{misfit}: it lacks {min(report['missing_keys'])}. Name that architecture's weights."
         )
     return model.eval()
+
+
+def _skip_unread_tokens(last_layer: Any) -> None:
+    """Only the class token is read from the last layer, so most of that layer's work can be left out."""
+    for module in (last_layer.self_attn.out_proj, last_layer.mlp):
+        module.register_forward_pre_hook(lambda _, inputs: inputs[0][:, :1])
 
 
 def _preprocessing(backbone: Backbone, run: int, multiple: int) -> Preprocessing:

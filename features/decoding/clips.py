@@ -33,7 +33,7 @@ def read_crops(requests: Sequence[Request]) -> Iterator[Crop]:
     first = requests[0]
     if first.recipe.media == "image":
         return _image(requests)
-    decoder = first.recipe.decoder if len(requests) == 1 else "pyav"
+    decoder = "decord" if any(request.recipe.decoder == "decord" for request in requests) else "pyav"
     return read_video(first.path, partial(_video, requests), first.span, decoder)
 
 
@@ -43,10 +43,9 @@ class Frames:
     def __init__(self, request: Request, video: Video, is_alone: bool) -> None:
         self.request, self.video, self._times = request, video, video.times
         self.wants = request.preprocessing.framed(request.recipe)
-        # decord reads for one stream only. Beside others, this is the scaling that is closest to its own.
-        self._is_like_decord = (
-            not is_alone and request.recipe.decoder == "decord" and self.wants.interpolation == "bilinear"
-        )
+        # decord reads at one size only, so PyAV stands in for it when there are several streams.
+        asks_decord = (request.recipe.decoder, self.wants.interpolation) == ("decord", "bilinear")
+        self._is_like_decord = asks_decord and video.suits_decord and not is_alone
         self.centres = self._sample()
         self.windows: list[list[int]] = self._windows().tolist()
         self.indices = {index for window in self.windows for index in window}
@@ -79,7 +78,9 @@ class Frames:
 
     def _scale(self, picture: Picture) -> np.ndarray:
         size = scaled_size(*picture.size, self.wants)
-        return picture.scaled(size, self.wants.interpolation, one_step=self._is_like_decord)
+        if self._is_like_decord:
+            return picture.scaled_like_decord(size)
+        return picture.scaled(size, self.wants.interpolation)
 
     def _row(self, window: list[int]) -> np.ndarray:
         return _cropped(self.held[window[0]], self.request)

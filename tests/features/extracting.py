@@ -35,7 +35,7 @@ def save_frames(stem, frames, rate=25):
     stem.parent.mkdir(parents=True, exist_ok=True)
     with av.open(stem.with_suffix(".mov"), "w") as container:
         stream = container.add_stream("qtrle", rate, width=frames.shape[2], height=frames.shape[1])
-        stream.pix_fmt = "rgb24"
+        stream.codec_context.pix_fmt = "rgb24"
         for frame in [*map(av.VideoFrame.from_ndarray, frames), None]:
             container.mux(stream.encode(frame))
     return str(stem.with_suffix(".mov"))

@@ -85,7 +85,7 @@ def test_a_join_gives_each_stream_its_own_features(eager, videos, tmp_path, devi
     joined = extract(tmp_path / "work", videos, device, backbone="motion+resnet50", **SMALL).streams
     motion = extract(tmp_path / "other", videos, backbone="motion")
     for name, features in joined["resnet50"].items():
-        assert cosines(features, on_same_pixels(eager, videos / f"{name}.mp4")).min() >= 0.999
+        assert cosines(features, on_same_pixels(eager, videos / f"{name}.mp4")).min() >= 0.9999
         assert (joined["motion"][name] == motion[name]).all()
 
 

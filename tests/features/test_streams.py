@@ -71,10 +71,13 @@ def test_each_stream_is_cached_once_and_a_video_is_decoded_once_for_all_it_lacks
     assert (motion["b/1"] == joined.streams["motion"]["b/1"]).all() and motion["b/1"].any()
 
 
-def test_a_stream_sees_the_same_pixels_in_company(videos, monkeypatch):
-    recipe = recipe_for(Extraction(backbone="resnet50+motion", decoder="pyav"))
+@pytest.mark.parametrize("decoder", ["decord", "pyav"])
+@pytest.mark.parametrize("interpolation", ["bilinear", "bicubic"])
+def test_a_stream_sees_the_same_pixels_in_company(videos, monkeypatch, decoder, interpolation):
+    recipe = recipe_for(Extraction(backbone="motion+resnet50", decoder=decoder))
     requests = [
-        Request(str(videos / "a/0.mp4"), stream, Preprocessing(73, 64)) for stream in recipe.streams()
+        Request(str(videos / "a/0.mp4"), stream, Preprocessing(73, 64, interpolation))
+        for stream in recipe.streams()
     ]
     alone = [[crop.pixels for crop in read_crops([request])] for request in requests]
     opened, read_video = [], clips.read_video
