@@ -134,6 +134,15 @@ class Classify(CommandTask):
         return LabelVideos(space, self.given, self.model_sections)
 
 
+class Review(CommandTask):
+    read_only = True  # it opens the work folder that its file came from
+
+    def plan(self, space: Workspace) -> Job:
+        from pipeline.review.job import ServeReview
+
+        return ServeReview(space, self.given, self.model_sections)
+
+
 # The work folder.
 
 

@@ -9,8 +9,9 @@ from pipeline.caching.settings import Extraction, Importing
 from pipeline.data.settings import Images, Source
 from pipeline.experiments.settings import Evaluation, Sampling, Schedule
 from pipeline.housekeeping.settings import Pruning
-from pipeline.labelling.settings import Labelling
+from pipeline.labelling.settings import Choosing, Classes, Labelling, Sorting
 from pipeline.report.settings import Comparison, Keeping
+from pipeline.review.settings import Reviewing
 from pipeline.runtime.settings import Machine, Overrides
 
 SPELLINGS = {"unlabeled": "unlabelled"}
@@ -46,8 +47,14 @@ COMMANDS = {
             "Classify",
             "Label clips from a few examples of each class.",
             "--examples examples/ --unlabelled new/ --csv labels.csv",
-            own=(Labelling,),
+            own=(Labelling, Classes, Sorting, Choosing),
             shared=(Extraction, Overrides),
+        ),
+        Command(
+            "Review",
+            "Watch, check and correct labels or events in a browser.",
+            "--csv labels.csv",
+            own=(Reviewing,),
         ),
         Command(
             "ExtractFeatures",
