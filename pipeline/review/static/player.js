@@ -40,7 +40,7 @@ export class Player {
     for (const node of [this.front, this.back]) {
       node.onended = () => node === this.front && this.#next();
       node.onerror = () => node === this.front && this.#explain(node.src);
-      node.onloadeddata = () => node === this.front && this.#ready();
+      node.onloadedmetadata = () => node === this.front && this.#ready();
     }
     const tick = () => {
       this.#follow();
@@ -85,13 +85,13 @@ export class Player {
     const { piece, pieces } = this.#about;
     this.#number = Math.min(Math.floor(this.time / piece), pieces - 1);
     const url = pieceUrl(this.token, this.#number);
-    if (this.back.getAttribute("src") === url && this.back.readyState >= 2) {
+    if (this.back.getAttribute("src") === url && this.back.readyState) {
       this.front.pause();
       [this.front, this.back] = [this.back, this.front];
       [this.front.hidden, this.back.hidden] = [false, true];
     }
     if (this.front.getAttribute("src") !== url) this.front.src = url;
-    else if (this.front.readyState >= 2) this.#ready();
+    else if (this.front.readyState) this.#ready();
     this.#report();
   }
 
@@ -119,7 +119,7 @@ export class Player {
   #resume() {
     this.front.playbackRate = this.#speed;
     if (this.paused) this.front.pause();
-    else if (this.front.readyState >= 2) this.front.play().catch(() => {}); // a newer seek took over
+    else if (this.front.readyState) this.front.play().catch(() => {}); // a newer seek took over
   }
 
   #next() {

@@ -47,10 +47,18 @@ player.onTime = (time) => isEvents() && timeline.follow(time);
 
 // What is shown
 
+function thumbnail(media) {
+  if (!media) return make("span", { className: "blank" });
+  const strip = make("img", { src: `/media/${media}/thumbnails.jpg`, alt: "" });
+  strip.onload = () => {
+    const tiles = strip.naturalWidth / strip.naturalHeight;
+    strip.style.objectPosition = `${(100 * Math.floor(tiles / 2)) / (tiles - 1 || 1)}% 0`; // the middle one
+  };
+  return strip;
+}
+
 function drawRow(row) {
-  const picture = row.media && !isEvents()
-    ? make("img", { src: `/media/${row.media}/thumbnails.jpg`, alt: "" })
-    : isEvents() ? "" : make("span", { className: "blank" });
+  const picture = isEvents() ? "" : thumbnail(row.media);
   const text = make("div", {}, make("b", {}, dot(colour(row.label)), title(row)), make("small", {}, where(row)));
   const mark = make("output", {}, row.answered ? "✓" : row.media ? percent(row.sure) : "");
   const node = make("div", { className: "row", role: "option", title: row.video }, picture, text, mark);
@@ -114,7 +122,8 @@ function choose(row, { stay = false } = {}) {
   const like = state.examples[row?.example];
   example.show(like?.media, { otherwise: row?.media ? "No example to show." : "" });
   $("example-title").textContent = like ? `${row.answered ? "An" : "Nearest"} example of ${like.label}` : "Nearest example";
-  $("example-name").textContent = like ? row.example : "";
+  $("example-name").textContent = like ? row.example.split("/").pop() : "";
+  $("example-name").title = row?.example ?? "";
   $("name").textContent = row ? where(row) : (recording?.video ?? "");
   drawVerdict();
   const place = rows.indexOf(row);
