@@ -4,14 +4,16 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import download, finetuning, stage1, stage2
+from benchmarks import download, extraction, finetuning, labelling_speed, stage2
 
 SECTIONS = {
     section.__name__.replace("_", "-"): section
     for section in (
-        *(stage1.kinetics, stage1.small_inputs, stage1.classify, stage1.memory, stage1.finding),
+        *(extraction.kinetics, extraction.int8_accuracy, extraction.memory, extraction.finding),
+        *(labelling_speed.classify, labelling_speed.classify_again),
+        *(labelling_speed.locate, labelling_speed.locate_hour),
         *(download.download, finetuning.finetuning),
-        *(stage2.episodes, stage2.scaling, stage2.tables),
+        *(stage2.episodes, stage2.sharing, stage2.demo, stage2.scaling, stage2.tables),
     )
 }
 
@@ -23,7 +25,7 @@ def main() -> None:
     arguments = parser.parse_args()
     if unknown := set(arguments.sections) - set(SECTIONS):
         parser.error(f"unknown section {unknown.pop()}; choose from {', '.join(SECTIONS)}")
-    print("| Work | Ours | Baseline | Result | Target |\n|---|---|---|---|---|", flush=True)
+    print("| Work | Ours | Baseline | Result |\n|---|---|---|---|", flush=True)
     for name in arguments.sections or SECTIONS:
         if SECTIONS[name].__module__ != stage2.__name__ and not (arguments.data / "kinetics").is_dir():
             parser.error(f"{name} needs real clips, and {arguments.data} has none; see docs/speed.md")

@@ -1,8 +1,10 @@
 """Time and weigh whole commands, and print a row for each comparison."""
 
+import io
 import os
 import subprocess
 import sys
+import tarfile
 import tempfile
 import time
 from collections.abc import Callable
@@ -13,6 +15,7 @@ from typing import NamedTuple
 import psutil
 
 ROOT = Path(__file__).parent.parent
+FIRST_RELEASE = "a63699a"
 
 
 class Cost(NamedTuple):
@@ -20,13 +23,13 @@ class Cost(NamedTuple):
     peak_gb: float  # of the process and its children together
 
 
-def run(*command: object) -> Cost:
+def run(*command: object, code: Path = ROOT) -> Cost:
     peak, start = 0, time.perf_counter()
     with (
         tempfile.TemporaryDirectory() as elsewhere,
         tempfile.TemporaryFile() as output,
     ):  # away from any luigi.cfg
-        environment = os.environ | {"PYTHONPATH": str(ROOT)}
+        environment = os.environ | {"PYTHONPATH": str(code)}
         process = psutil.Popen(
             list(map(str, command)), stdout=output, stderr=output, cwd=elsewhere, env=environment
         )
@@ -44,10 +47,18 @@ def run(*command: object) -> Cost:
     return Cost(time.perf_counter() - start, peak / 1e9)
 
 
-def task(name: str, workdir: Path, *flags: object) -> Cost:
-    return run(
-        Path(sys.executable).with_name("luigi"), "--module", "tasks", name, "--workdir", workdir, *flags
-    )
+def task(name: str, workdir: Path, *flags: object, code: Path = ROOT) -> Cost:
+    """`code` is the checkout to run, with this environment's libraries."""
+    luigi = Path(sys.executable).with_name("luigi")
+    return run(luigi, "--module", "tasks", name, "--workdir", workdir, *flags, code=code)
+
+
+def first_release(scratch: Path) -> Path:
+    """A checkout of the first release, from this repository's history."""
+    archive = subprocess.run(["git", "-C", ROOT, "archive", FIRST_RELEASE], capture_output=True, check=True)
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+        files.extractall(scratch / FIRST_RELEASE, filter="data")
+    return scratch / FIRST_RELEASE
 
 
 def module(name: str, *arguments: object) -> Cost:
@@ -64,12 +75,9 @@ def seconds(work: Callable[[], object], repeats: int = 1) -> float:
     return sorted(times)[repeats // 2]
 
 
-def show(work: str, ours: str, baseline: str, result: str, target: str = "", met: bool | None = None) -> None:
-    verdict = "" if met is None else " (met)" if met else " (missed)"
-    print(f"| {work} | {ours} | {baseline} | {result} | {target}{verdict} |", flush=True)
+def show(work: str, ours: str, baseline: str = "", result: str = "") -> None:
+    print(f"| {work} | {ours} | {baseline} | {result} |", flush=True)
 
 
-def show_speedup(work: str, ours: float, baseline: float, name: str, target: float | None = None) -> None:
-    ratio = baseline / ours
-    goal = (f"≥ {target:g}×", ratio >= target) if target else ("", None)
-    show(work, f"{ours:.3g} s", f"{name}: {baseline:.3g} s", f"{ratio:.2f}×", *goal)
+def show_speedup(work: str, ours: float, baseline: float, name: str) -> None:
+    show(work, f"{ours:.3g} s", f"{name}: {baseline:.3g} s", f"{baseline / ours:.2f}×")
