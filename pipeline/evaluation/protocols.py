@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from features.errors import UserError
 from features.storage import digest
 from pipeline.evaluation.sampling import Drawn, Sampler
 
 Queries = Literal["one", "balanced", "unbalanced", "rest"]
 BATCHED_SHARE = 10  # an episode of many queries stands for this many of one
+MAX_SUPPORTS = 50_000_000  # in all the episodes of a cell, which are drawn at once
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,13 @@ class Protocol:
         return episodes if self.queries == "one" else max(2, episodes // BATCHED_SHARE)
 
     def episodes(self, sampler: Sampler, count: int) -> Drawn:
-        shape = (self.part, self.ways(sampler), self.shot, count, self.seed)
+        way = self.ways(sampler)
+        if count * way * self.shot > MAX_SUPPORTS:
+            raise UserError(
+                f"{count:,} episodes of {way}-way {self.shot}-shot hold more than {MAX_SUPPORTS:,} supports. "
+                "Lower --episodes."
+            )
+        shape = (self.part, way, self.shot, count, self.seed)
         if self.queries == "one":
             return sampler.shared(*shape)
         return sampler.batched(*shape, is_balanced=self.queries == "balanced")

@@ -8,8 +8,9 @@ from features.errors import UserError
 from pipeline.caching.images import select_images
 from pipeline.caching.remembered import current_manifest
 from pipeline.caching.selection import select_test_videos, select_videos
+from pipeline.experiments.image_split import ImageSplit
 from pipeline.experiments.settings import Sampling
-from pipeline.experiments.split import ImageSplit, Split, require_split
+from pipeline.experiments.split import Split, require_split
 from pipeline.runtime.workspace import Workspace
 
 Given = Mapping[str, Any]

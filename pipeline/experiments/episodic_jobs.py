@@ -69,7 +69,9 @@ class Score(SplitJob):
         method = self.train.load(device)
         cells = score_protocols(method, clips, self.protocols, self._count, device)
         diagnose = getattr(method, "diagnose", None)
-        return {"cells": cells, "diagnostics": diagnose(clips.batches(device)) if diagnose else {}}
+        diagnostics = diagnose(clips.batches(device)) if diagnose else {}
+        has_names = bool(clips.name_vectors) if method.uses_names else None
+        return {"cells": cells, "diagnostics": diagnostics, "has_names": has_names}
 
     def cell(self, protocol: Protocol) -> dict[str, Any]:
         return self.result["cells"][self.protocols.index(protocol)]

@@ -1,6 +1,6 @@
 """Train, val and test of a data set, and its external memory: all the data that stage 2 reads."""
 
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -12,15 +12,12 @@ from features.manifest import PARTS, Entry, Manifest
 from features.storage import digest
 from pipeline.caching.coverage import usable_entries
 from pipeline.caching.dataset import Dataset
-from pipeline.caching.images import ImageSets
 from pipeline.data.groups import groups_of
 from pipeline.evaluation.clips import Clips
 from pipeline.evaluation.sampling import Sampler
 from pipeline.evaluation.stored_memory import StoredMemory
 from pipeline.experiments.memory_job import BuildMemory, synonyms
 from pipeline.experiments.results import ResultJob
-
-HELD_OUT_CLASSES, MAX_CLASSES, IMAGES_PER_CLASS = 100, 1100, 20
 
 
 class Split:
@@ -58,7 +55,7 @@ class Split:
 
     def has(self, part: str) -> bool:
         """Whether any of its files is there. Known before stage 1."""
-        return bool(self._files(part) - (set() if part == "test" else self._files("test")))
+        return not self._files[part] <= (set() if part == "test" else self._files["test"])
 
     def entries(self, part: str) -> list[Entry]:
         """Sorted by class. A file that the test part has is in no other."""
@@ -83,8 +80,7 @@ class Split:
 
     def shares_groups(self, part: str) -> bool:
         """Whether any two listed clips do. Known before stage 1."""
-        groups = [group for (owner, _), group in self._groups.items() if owner == part and group]
-        return len(set(groups)) < len(groups)
+        return part in self._grouped_parts
 
     def content(self, *parts: str) -> str:
         """A digest of all that these parts' episodes and features depend on."""
@@ -103,7 +99,7 @@ class Split:
 
     @cached_property
     def memory(self) -> BuildMemory:
-        copies = self._files("train") & self._files("test") if self.test is not self.dataset else set()
+        copies = self._files["train"] & self._files["test"] if self.test is not self.dataset else set()
         return BuildMemory(self.dataset, "train", self._text_model, leave_out=frozenset(copies))
 
     def open_memory(
@@ -127,8 +123,14 @@ class Split:
             zip(listed, groups_of([video for _, video in listed], named, self.group_rule), strict=True)
         )
 
-    def _files(self, part: str) -> set[str]:
-        return {entry.fingerprint for entry in self.manifest(part).entries if entry.part == part} - {""}
+    @cached_property
+    def _grouped_parts(self) -> set[str]:
+        sizes = Counter((part, group) for (part, _), group in self._groups.items() if group)
+        return {part for (part, _), size in sizes.items() if size > 1}
+
+    @cached_property
+    def _files(self) -> dict[str, set[str]]:
+        return {p: {e.fingerprint for e in self.manifest(p).entries if e.part == p} - {""} for p in PARTS}
 
     def _content(self, part: str) -> str:
         sampler, data = self.sampler(part), self.source(part)
@@ -153,53 +155,6 @@ class Split:
 
     def _tuning_rows(self) -> list[int]:
         return []
-
-
-class ImageSplit(Split):
-    """The novel images are the test part; the other two are classes of the external memory."""
-
-    def __init__(
-        self, sets: ImageSets, *, groups: str | None, text_model: str, alongside: Sequence[Split] = ()
-    ):
-        super().__init__(sets.external, sets.novel, groups=groups, text_model=text_model, alongside=alongside)
-        self._sets, self.memory = sets, BuildMemory(sets.external, "", text_model, sets.labels)
-        self.inputs = (self.memory,)
-
-    def beside(self, others: Sequence[Split]) -> Split:
-        return ImageSplit(self._sets, groups=self.group_rule, text_model=self._text_model, alongside=others)
-
-    def has(self, part: str) -> bool:
-        return True
-
-    def entries(self, part: str) -> list[Entry]:
-        if part == "test":
-            return super().entries(part)
-        entries, classes = self.memory.entries, self._rows[part]
-        return [
-            entries[row]._replace(label=str(number))
-            for number, rows in enumerate(classes)
-            for row in rows[:IMAGES_PER_CLASS]
-        ]
-
-    def _content(self, part: str) -> str:
-        return super()._content(part) if part == "test" else self.memory.slot
-
-    def _tuning_rows(self) -> list[int]:
-        return [row for rows in self._rows["val"] for row in rows]
-
-    @cached_property
-    def _rows(self) -> dict[str, list[list[int]]]:
-        """For train and val: the memory's rows, class by class."""
-        memory = self.open_memory("cpu")
-        frequency = memory.labels.sum(0)
-        members = defaultdict(list)
-        for row in memory.rows.tolist():  # of several labels, the rarest says the most
-            labels = memory.labels.indices[memory.labels.indptr[row] : memory.labels.indptr[row + 1]]
-            members[memory.names[labels[frequency[labels].argmin()]]].append(row)
-        ranked = sorted(members, key=lambda name: (-min(len(members[name]), IMAGES_PER_CLASS), digest(name)))
-        held_out = min(HELD_OUT_CLASSES, len(ranked) // 3)
-        parts = {"val": ranked[:held_out], "train": ranked[held_out:MAX_CLASSES]}
-        return {part: [members[name] for name in names] for part, names in parts.items()}
 
 
 class SplitJob(ResultJob):

@@ -7,10 +7,11 @@ from typing import NamedTuple
 from features.backbones.catalogue import trained_on
 from pipeline.caching.coverage import coverage, describe_coverage
 from pipeline.experiments.finetuning import latest_finetuning
-from pipeline.experiments.split import ImageSplit, Split
+from pipeline.experiments.image_split import ImageSplit
+from pipeline.experiments.split import Split
 from pipeline.runtime.messages import counted
 from pipeline.tables.cells import Cell
-from pipeline.tables.planning import PlannedTable
+from pipeline.tables.planning import PlannedRow, PlannedTable
 
 ATTENTION = (
     "attention is how far CMN's weights are from uniform: 0 when every frame is shared equally among the "
@@ -31,6 +32,8 @@ def notes_of(planned: PlannedTable, grid: list[list[Cell]]) -> list[Note]:
     notes += map(Note, [*_on_groups(planned, cells), *_on_features(planned), *_on_memory(planned)])
     if split.test is not split.dataset and part == "test" and not isinstance(split, ImageSplit):
         notes += map(Note, _on_test_classes(split))
+    if not split.has("val"):
+        notes.append(Note("There are no validation classes, so every setting has its default."))
     for one in planned.splits:
         of = f" under {one.manifest(part).recipe.backbone.name}" if len(planned.splits) > 1 else ""
         notes.append(Note(f"Coverage{of}, {describe_coverage(coverage(one.source(part).cache), part)}"))
@@ -104,6 +107,7 @@ def _on_rows(planned: PlannedTable, grid: list[list[Cell]]) -> Iterator[Note]:
         filled = [cell for cell in line if cell.episodes]
         if filled and (own := max(cell.episodes or 0 for cell in filled)) < count:
             said.append(f"scored on the first {own:,} episodes")
+        said += _on_names(row, len(planned.splits) > 1)
         for cell in row.cells[:1] if row.spec.method.features != "pretrained" and filled else ():
             epochs = latest_finetuning(cell.split.dataset)["schedule"]["epochs"]
             said.append(f"backbone fine-tuned for {counted(epochs, 'epoch')}")
@@ -114,6 +118,15 @@ def _on_rows(planned: PlannedTable, grid: list[list[Cell]]) -> Iterator[Note]:
     for (remark, is_for_paper), names in remarks.items():
         is_general = len(names) == len(grid) > 1
         yield Note(f"{'All rows' if is_general else ', '.join(names)}: {remark}.", is_for_paper)
+
+
+def _on_names(row: PlannedRow, has_backbones: bool) -> Iterator[str]:
+    for cell in (cell for cell in row.cells if cell.scores):
+        if (has_names := cell.scores[0].result.get("has_names")) is not None:
+            where = f"on {cell.split.manifest('test').recipe.backbone.name}, " * has_backbones
+            yield where + (
+                "also sees the classes' names" if has_names else "no class names, for want of a text tower"
+            )
 
 
 def _on_groups(planned: PlannedTable, cells: list[Cell]) -> Iterator[str]:

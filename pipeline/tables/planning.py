@@ -16,9 +16,10 @@ from pipeline.experiments import finetuning
 from pipeline.experiments.choosing import image_splits, video_splits
 from pipeline.experiments.draw_job import Draw
 from pipeline.experiments.episodic_jobs import Inspect, Score, Train
+from pipeline.experiments.image_split import ImageSplit
 from pipeline.experiments.results import ResultJob
 from pipeline.experiments.settings import Evaluation
-from pipeline.experiments.split import ImageSplit, Split
+from pipeline.experiments.split import Split
 from pipeline.experiments.tune_job import Tune
 from pipeline.runtime.settings import Overrides, resolve
 from pipeline.runtime.workspace import Workspace
