@@ -15,7 +15,7 @@ from pipeline.data.finding import find_by_type, folders_of, stem_of
 from pipeline.data.probing import IMAGE_TYPES
 from pipeline.data.sheets import plain, read_lines, read_sheet
 
-OPENIMAGES_COLUMNS = ("imageid", "source", "labelname", "confidence")
+OPENIMAGES_COLUMNS = ("imageid", "labelname", "confidence")
 Labels = dict[str, list[str]]  # class names, by item id
 
 
@@ -47,7 +47,7 @@ def read_external(root: Path, workdir: Path) -> ExternalImages:
         return ExternalImages(found, *_openimages_labels(label_files, names, ids))
     if others := [path for path in tables if "imageid" in headings[path] and "labelname" in headings[path]]:
         raise UserError(
-            f"{others[0]} is not a file of image labels, with the columns ImageID, Source, LabelName and "
+            f"{others[0]} is not a file of image labels, with the columns ImageID, LabelName and "
             "Confidence. Put one beside it."
         )
     places = [tuple(folders_of(item)) for item in found.items]
@@ -104,9 +104,9 @@ def _openimages_labels(
     machine: dict[str, set[str]] = defaultdict(set)
     for path in paths:
         sheet = read_sheet(path, *([name] for name in OPENIMAGES_COLUMNS))
-        places = sheet.columns(*OPENIMAGES_COLUMNS)
+        places, source = sheet.columns(*OPENIMAGES_COLUMNS), sheet.column("source")
         for line, cells in sheet.rows:
-            image, source, label, confidence = (cells[place] for place in places)
+            image, label, confidence = (cells[place] for place in places)
             if image not in ids:
                 continue
             try:
@@ -119,7 +119,8 @@ def _openimages_labels(
                     f"{path}, line {line}: {label} is not in the class file. Use the same version's."
                 ) from None
             if is_present:
-                (machine if source.lower() == "machine" else human)[ids[image]].add(name)
+                is_guess = source is not None and cells[source].lower() == "machine"
+                (machine if is_guess else human)[ids[image]].add(name)
     if not human and not machine:
         raise UserError(
             f"{paths[0]} labels none of the images beside it. Use the label file of their subset."

@@ -13,7 +13,6 @@ from pipeline.data import published_lists
 from pipeline.data.classes import by_class_folder, empty_classes
 from pipeline.data.collection import Collection, Item
 from pipeline.data.finding import GROUPING, find_videos, folders_of
-from pipeline.data.folders import Found
 from pipeline.data.lists import find_lists, read_annotations, read_lists
 from pipeline.data.matching import locate
 from pipeline.data.rows import Row, rows_digest
@@ -90,11 +89,6 @@ def split_collection(found: Collection, source: Source, machine: Machine) -> Col
     else:
         lists = published_lists.fetch(source.split, machine)
     return _listed(found, lists, f"lists in {Path(source.split).name}")
-
-
-def collect(root: Path, files: list[Found], source: Source, machine: Machine) -> Collection:
-    items = [Item("/".join([*f.folders, f.stem + Path(f.path).suffix]), "", f.path) for f in files]
-    return split_collection(Collection(root.name, root, items), source, machine)
 
 
 def draw_split(items: list[Item], source: Source) -> list[Item]:

@@ -53,6 +53,8 @@ def test_an_openimages_download(tmp_path):
     external = read_external(touch(tmp_path, "labels.csv", content=HEADER + rows), tmp_path / "work")
     assert external.given == {"images/aa.jpg": ["Cat", "Dog, small"]}
     assert external.machine == {"images/bb.jpg": ["Dog, small"]}
+    touch(tmp_path, "labels.csv", content="ImageID,LabelName,Confidence\nbb,/m/1,1\n")
+    assert read_external(tmp_path, tmp_path / "work").given == {"images/bb.jpg": ["Cat"]}
 
 
 @pytest.mark.parametrize(
