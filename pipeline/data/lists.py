@@ -110,7 +110,7 @@ def _read(files: list[tuple[Path, str]], may_lack_labels: bool = False) -> list[
 
 
 def _lines(path: Path, no_header: NoHeaderError) -> list[Line]:
-    texts = {}
+    texts: dict[int, str] = {}
     for number, written in enumerate(read_lines(path), 1):
         if len(written) > MAX_LINE or len(texts) > MAX_ITEMS:
             raise UserError(
