@@ -140,7 +140,7 @@ def _row(ours: Cell, theirs: Cell, with_backbones: bool) -> list[Any]:
 def _as_text(rows: list[list[Any]]) -> str:
     lines = []
     for table, first, second, part, protocol, way, shot, count, ours, theirs, gain, ci95 in rows:
-        difference = Shown(f"{gain:+.1f}", "" if ci95 is None else f"{ci95:.1f}")
+        difference = Shown(f"{gain:+z.1f}", "" if ci95 is None else f"{ci95:.1f}")
         mark = " *" if ci95 is not None and abs(gain) > ci95 else ""
         name = one_line(first if first == second else f"{first} minus {second}")
         cell = f"{way}-way {shot}-shot, {part}"

@@ -19,6 +19,7 @@ class Row:
     settings: dict[str, Any] = field(default_factory=dict)
     vocabulary: Vocabulary = field(default_factory=Vocabulary)
     versus: str = ""  # its paired difference from that row is a line of the table, if both are there
+    gain_title: str = ""  # of that line; by default, one minus the other
     is_reference: bool = False  # shown for comparison; not a reason to run the table
     is_costly: bool = False  # on videos, it waits for --all-rows
 
@@ -103,7 +104,11 @@ TABLES = (
         "Abstraction memory and its baselines (Xu, Zhu and Yang 2017, Table 1)",
         (
             *_rows("knn-l1", "knn-l2", "class-means", "exemplar-svm", "kv-memnn"),
-            Row("abstraction-memory", versus="abstraction-no-external"),
+            Row(
+                "abstraction-memory",
+                versus="abstraction-no-external",
+                gain_title="Gain from the external memory",
+            ),
             Row("abstraction-no-external"),
             *_rows("abstraction-shuffled", "abstraction-shortcut", is_costly=True),
         ),

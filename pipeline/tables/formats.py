@@ -21,7 +21,8 @@ def as_terminal(sheet: Sheet) -> str:
         if not note.is_about_published
     ]
     heading = [f"[{sheet.table.name}] {sheet.table.title}", escaping.one_line(sheet.subtitle)]
-    grids = [_grid(sheet, columns, is_terminal=True) + "\n" for columns in sheet.panels(TERMINAL_COLUMNS)]
+    panels = sheet.panels(range(len(sheet.headings)), TERMINAL_COLUMNS)
+    grids = [_grid(sheet, columns, is_terminal=True) + "\n" for columns in panels]
     return "\n".join([*heading, "", *grids, *notes, ""])
 
 

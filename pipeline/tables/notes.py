@@ -24,6 +24,7 @@ class Note(NamedTuple):
     is_for_paper: bool = True  # otherwise it explains something that LaTeX leaves out
     is_diagnostic: bool = False  # Markdown leaves it out too
     is_about_published: bool = False  # only the report shows those figures
+    titled: str = ""  # for LaTeX: the text, with rows under their display names
 
 
 def notes_of(planned: PlannedTable, grid: list[list[Cell]]) -> list[Note]:
@@ -77,7 +78,7 @@ def _on_figures(planned: PlannedTable, cells: list[Cell]) -> Iterator[Note]:
             f"In brackets: the paired difference from {table.paired_with}, with its 95% interval.", False
         )
     if any(cell.versus and cell.versus != table.paired_with for cell in cells):
-        yield Note("A line of one row minus another is their paired difference, with its 95% interval.")
+        yield Note("Below the rows: a paired difference between two of them, with its 95% interval.")
     if videos := [cell.video_ci95 for cell in cells if cell.video_ci95 is not None]:
         yield Note("An accuracy's interval covers the draw of episodes only.")
         yield Note(
@@ -101,23 +102,32 @@ def _on_training(cells: list[Cell]) -> Iterator[Note]:
 
 def _on_rows(planned: PlannedTable, grid: list[list[Cell]]) -> Iterator[Note]:
     count = max(cell.episodes or 0 for line in grid for cell in line)
-    remarks: dict[tuple[str, bool], dict[str, None]] = {}
+    remarks: dict[tuple[str, bool], dict[str, str]] = {}
     for row, line in zip(planned.rows, grid, strict=True):
-        said = [cell.note for cell in line if cell.note]
-        filled = [cell for cell in line if cell.episodes]
-        if filled and (own := max(cell.episodes or 0 for cell in filled)) < count:
-            said.append(f"scored on the first {own:,} episodes")
-        said += _on_names(row, len(planned.splits) > 1)
-        for cell in row.cells[:1] if row.spec.method.features != "pretrained" and filled else ():
-            epochs = latest_finetuning(cell.split.dataset)["schedule"]["epochs"]
-            said.append(f"backbone fine-tuned for {counted(epochs, 'epoch')}")
-            if cell.scores[0].split.entries(planned.table.part) != cell.split.entries(planned.table.part):
-                said.append("scored on other episodes, since some videos could not be read for it")
-        for remark in said:
-            remarks.setdefault((remark, bool(filled)), {})[row.row.name] = None
-    for (remark, is_for_paper), names in remarks.items():
-        is_general = len(names) == len(grid) > 1
-        yield Note(f"{'All rows' if is_general else ', '.join(names)}: {remark}.", is_for_paper)
+        said, own = [], max(cell.episodes or 0 for cell in line)
+        if own:
+            said += [f"scored on the first {own:,} episodes"] * (own < count)
+            said += [*_on_names(row, len(planned.splits) > 1), *_on_finetuning(row, planned.table.part)]
+        blanks = [(cell.note, False) for cell in line if cell.note]
+        for key in [*blanks, *((remark, True) for remark in said)]:
+            remarks.setdefault(key, {})[row.row.name] = row.title
+    for (remark, is_for_paper), rows in remarks.items():
+        names, titles = (
+            "All rows"
+            if len(rows) == len(grid) > 1
+            else ("; " if "," in "".join(words) else ", ").join(words)
+            for words in (rows.keys(), rows.values())
+        )
+        yield Note(f"{names}: {remark}.", is_for_paper, titled=f"{titles}: {remark}.")
+
+
+def _on_finetuning(row: PlannedRow, part: str) -> Iterator[str]:
+    if row.spec.method.features != "pretrained":
+        cell = next(cell for cell in row.cells if cell.scores)
+        epochs = latest_finetuning(cell.split.dataset)["schedule"]["epochs"]
+        yield f"backbone fine-tuned for {counted(epochs, 'epoch')}"
+        if cell.scores[0].split.entries(part) != cell.split.entries(part):
+            yield "scored on other episodes, since some videos could not be read for it"
 
 
 def _on_names(row: PlannedRow, has_backbones: bool) -> Iterator[str]:

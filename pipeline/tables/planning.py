@@ -48,6 +48,10 @@ class PlannedRow:
     spec: ModelSpec
     cells: list[PlannedCell]
 
+    @property
+    def title(self) -> str:
+        return self.row.title or self.row.variant or self.spec.method.title
+
 
 @dataclass(frozen=True)
 class PlannedTable:

@@ -1,9 +1,11 @@
 """A table as people read it, ready for any format."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
+
+import numpy as np
 
 from pipeline.caching.remembered import DEMO_NAME
 from pipeline.tables.cells import Cell, cells_of
@@ -67,14 +69,14 @@ class Sheet:
         """Neighbours under one heading."""
         return [list(span) for _, span in groupby(columns, lambda column: self.headings[column].group)]
 
-    def panels(self, width: int) -> list[list[int]]:
+    def panels(self, columns: Iterable[int], width: int) -> list[list[int]]:
         """The columns, in rows of at most `width`. Those under one heading stay together where they can."""
         panels: list[list[int]] = [[]]
-        for columns in self.spans(range(len(self.headings))):
-            if panels[-1] and len(panels[-1]) + len(columns) > width:
+        for span in self.spans(columns):
+            if panels[-1] and len(panels[-1]) + len(span) > width:
                 panels.append([])
-            panels[-1] += columns
-        return [panel[n : n + width] for panel in panels for n in range(0, len(panel), width)]
+            panels[-1] += span
+        return [part.tolist() for panel in panels for part in np.array_split(panel, -(-len(panel) // width))]
 
 
 def make_sheet(planned: PlannedTable) -> Sheet:
@@ -91,18 +93,20 @@ def make_sheet(planned: PlannedTable) -> Sheet:
             for cell, column in zip(cells, columns, strict=True)
         ]
         shown = [s._replace(published=p) for s, p in zip(shown, _published(table, row), strict=True)]
-        title = row.row.title or row.row.variant or row.spec.method.title
-        lines.append(Line(row.row.name, title, shown, cells, [_values(cells, name) for name in diagnostics]))
+        lines.append(
+            Line(row.row.name, row.title, shown, cells, [_values(cells, name) for name in diagnostics])
+        )
     by_name = {line.name: line for line in lines}
     differences = [
-        _difference(line, by_name[row.row.versus])
+        _difference(line, by_name[row.row.versus], row.row.gain_title)
         for row, line in zip(planned.rows, lines, strict=True)
         if row.row.versus and any(cell.versus for cell in line.cells)
     ]
     notes = notes_of(planned, grid)
     if any(shown.published for line in lines for shown in line.shown):
         notes.append(published_note(planned))
-    headings = [_heading(column, planned) for column in columns]
+    asked = [cell.protocol.way for cell in planned.rows[0].cells]
+    headings = [_heading(column, way, planned) for column, way in zip(columns, asked, strict=True)]
     return Sheet(
         table, _subtitle(planned), headings, [names[n] for n in diagnostics], lines, differences, notes
     )
@@ -118,11 +122,11 @@ def _subtitle(planned: PlannedTable) -> str:
     return "; ".join([*words, *(one.manifest(part).recipe.describe() for one in planned.splits)])
 
 
-def _heading(column: tuple[Cell, ...], planned: PlannedTable) -> Heading:
-    first, ways = column[0], {cell.way for cell in column if cell.way}
+def _heading(column: tuple[Cell, ...], asked: int | None, planned: PlannedTable) -> Heading:
+    first, way = column[0], next((cell.way for cell in column if cell.episodes), asked or "all")
     words = [
         first.backbone if len(planned.splits) > 1 else "",
-        "" if planned.table.ways_are_rows else f"{min(ways, default='all')}-way",
+        "" if planned.table.ways_are_rows else f"{way}-way",
         first.protocol if len(planned.table.queries) > 1 else "",
     ]
     return Heading(", ".join(filter(None, words)), f"{first.shot}-shot")
@@ -135,11 +139,12 @@ def _shown(cell: Cell, others: list[Cell], table: Table) -> Shown:
     spreads = {"sd": cell.draw_sd, "seed sd": cell.seed_sd, "memory sd": cell.memory_sd}
     asides += [f"{name} {value:.1f}" for name, value in spreads.items() if value is not None]
     rivals = [other for other in others if other.accuracy is not None]
+    figures = [round(rival.accuracy or 0, 1) for rival in rivals]
     return Shown(
         f"{cell.accuracy:.1f}",
         _tenths(cell.ci95),
         ", ".join(asides),
-        is_best=bool(rivals) and all(round(cell.accuracy, 1) >= round(r.accuracy or 0, 1) for r in rivals),
+        is_best=bool(figures) and min(figures) < round(cell.accuracy, 1) >= max(figures),
         is_winner=bool(rivals) and all(is_clearly_above(cell, rival) for rival in rivals),
     )
 
@@ -154,13 +159,13 @@ def is_clearly_above(cell: Cell, other: Cell) -> bool:
     return ci95 is not None and gain > ci95
 
 
-def _difference(line: Line, other: Line) -> Line:
+def _difference(line: Line, other: Line, title: str) -> Line:
     shown = [
-        Shown() if cell.gain is None else Shown(f"{cell.gain:+.1f}", _tenths(cell.gain_ci95))
+        Shown() if cell.gain is None else Shown(f"{cell.gain:+z.1f}", _tenths(cell.gain_ci95))
         for cell in line.cells
     ]
-    names = {"name": f"{line.name} minus {other.name}", "title": f"{line.title} minus {other.title}"}
-    return replace(line, shown=shown, diagnostics=[""] * len(line.diagnostics), **names)  # type: ignore[arg-type]
+    name, title = f"{line.name} minus {other.name}", title or f"{line.title} minus {other.title}"
+    return Line(name, title, shown, line.cells, [""] * len(line.diagnostics))
 
 
 def _published(table: Table, row: PlannedRow) -> list[float | None]:
@@ -186,4 +191,4 @@ def _tenths(value: float | None) -> str:
 
 
 def _signed(gain: float | None, ci95: float | None) -> str:
-    return str(Shown(f"{gain:+.1f}", _tenths(ci95)))
+    return str(Shown(f"{gain:+z.1f}", _tenths(ci95)))
