@@ -138,7 +138,7 @@ class VideoClassifier:
     def _learn(self, examples: Collection | Iterable[tuple[str, Videos]], known: list[Clip]) -> Self:
         if not (dataset := self._cached(examples, len(known))):
             raise UserError("No example videos were given.")
-        self._core.examples = distinct([*known, *load_examples(dataset.cache)])
+        self._core.examples = distinct([*known, *load_examples(dataset)])
         self.skipped = (self.skipped if known else {}) | dataset.cache.skipped
         return self
 

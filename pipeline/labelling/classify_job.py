@@ -54,7 +54,7 @@ class LabelVideos(OneOff):
         return {"labels": self.csv, "page": self._page} | ({"sorted": self._links} if self._links else {})
 
     def open_pile(self) -> Pile:
-        self.classifier.examples = load_examples(self.examples.cache) if self.examples else []
+        self.classifier.examples = load_examples(self.examples) if self.examples else []
         return Pile(self.classifier, self.unlabelled, self.csv)
 
     def work(self) -> None:

@@ -1,14 +1,19 @@
 """Cached videos in memory, and the checks that a set of examples must pass."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from features import thumbnails
-from features.cache import FeatureCache, join
+from features.cache import join
 from features.errors import UserError
+from features.fingerprints import fingerprint
+from features.manifest import Entry
+from features.storage import digest, read_record, write_record
+from pipeline.caching.dataset import Dataset
 from pipeline.data.sheets import read_sheet
 from pipeline.evaluation.clips import Clips
 
@@ -27,12 +32,13 @@ class Clip:
     pooled: dict[str, np.ndarray] = field(default_factory=dict)  # by stream, once the default method asks
 
 
-def load_clips(cache: FeatureCache) -> list[Clip]:
+def load_clips(dataset: Dataset) -> list[Clip]:
     """Those that could be read."""
+    cache = dataset.cache
     chosen = [entry for entry in cache.manifest.entries if entry.id in cache]
     ids, groups = [entry.id for entry in chosen], cache.manifest.groups or {}
     streams = zip(*(stream.read(ids) for stream in cache.streams.values()), strict=True)
-    columns = zip(chosen, streams, cache.read(ids, "times"), cache.read(ids, "thumbnails"), strict=True)
+    looks = _looks(dataset, chosen)
     return [
         Clip(
             entry.id,
@@ -40,14 +46,29 @@ def load_clips(cache: FeatureCache) -> list[Clip]:
             dict(zip(cache.streams, rows, strict=True)),
             entry.fingerprint,
             groups.get(entry.id, ""),
-            float(times[0] + times[-1]),  # frames are taken at the centres of equal stretches
-            thumbnails.stillness(strip),
+            *looks[entry.fingerprint],
         )
-        for entry, rows, times, strip in columns
+        for entry, rows in zip(chosen, streams, strict=True)
     ]
 
 
-def load_examples(cache: FeatureCache) -> list[Clip]:
+def _looks(dataset: Dataset, entries: Sequence[Entry]) -> dict[str, tuple[float, str]]:
+    """Seconds and stillness by fingerprint. They are kept, since finding them takes a third of a rerun."""
+    key = digest("looks", dataset.manifest.recipe, fingerprint(thumbnails.__file__))
+    path, known = dataset.space.root / "fingerprints" / f"{key}.json", {}
+    with suppress(FileNotFoundError, KeyError, UserError):
+        known = read_record(path)["clips"]
+    if new := {entry.id: entry.fingerprint for entry in entries if entry.fingerprint not in known}:
+        times, strips = (dataset.cache.read(list(new), column) for column in ("times", "thumbnails"))
+        for name, taken, strip in zip(new.values(), times, strips, strict=True):
+            # Frames are taken at the centres of equal stretches.
+            known[name] = float(taken[0] + taken[-1]), thumbnails.stillness(strip)
+        write_record(path, clips=known)
+    return known
+
+
+def load_examples(dataset: Dataset) -> list[Clip]:
+    cache = dataset.cache
     readable = {entry.label for entry in cache.manifest.entries if entry.id in cache}
     for entry in cache.manifest.entries:
         if entry.label and entry.label not in readable:
@@ -55,7 +76,7 @@ def load_examples(cache: FeatureCache) -> list[Clip]:
                 f"No example of {entry.label} is readable ({entry.id}: {cache.skipped[entry.id]}). "
                 "Add one, or drop the class."
             )
-    return distinct(load_clips(cache))
+    return distinct(load_clips(dataset))
 
 
 def distinct(examples: Iterable[Clip]) -> list[Clip]:

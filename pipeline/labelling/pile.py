@@ -37,7 +37,7 @@ class Pile:
     def __init__(self, classifier: Classifier, dataset: Dataset, csv: Path | None = None) -> None:
         self.classifier, self.dataset, self.csv = classifier, dataset, csv
         self.entries = dict(zip(row_keys(dataset.manifest.entries), dataset.manifest.entries, strict=True))
-        by_id = {clip.id: clip for clip in load_clips(dataset.cache)}
+        by_id = {clip.id: clip for clip in load_clips(dataset)}
         self.clips = {key: by_id[entry.id] for key, entry in self.entries.items() if entry.id in by_id}
         self.answers = Answers(csv) if csv else None
         self.gone: Dataset | None = None  # answered videos that are no longer in the pile, but still cached
@@ -124,4 +124,4 @@ class Pile:
             self.gone = Dataset(space, Manifest("answers", recipe, entries))
             self.gone.run()
             names = {answer.key: answer.video for answer in answers}
-            self._gone_clips |= {c.id: replace(c, id=names[c.id]) for c in load_clips(self.gone.cache)}
+            self._gone_clips |= {c.id: replace(c, id=names[c.id]) for c in load_clips(self.gone)}

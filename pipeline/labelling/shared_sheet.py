@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass, field
@@ -144,4 +143,4 @@ def _needs_guard(text: str) -> bool:
 
 
 def _unguarded(cell: str) -> str:
-    return re.sub("^'", "", cell.strip()) if _needs_guard(cell) else cell.strip()
+    return (cell[1:] if cell.startswith("'") and _needs_guard(cell) else cell).strip()
