@@ -58,11 +58,15 @@ class Pile:
         for key, entry in self.entries.items():
             unread = self.dataset.cache.skipped.get(entry.id, "")
             if answer := answers.get(key):
-                problem = unread or ("" if answer.label else NONE_OF_THESE)
-                rows.append(Prediction(entry.id, answer.label, problem=problem, label_source=ANSWER))
+                rows.append(self.answered_row(answer))
             else:
                 rows.append(Prediction(entry.id, "", problem=unread) if unread else predicted[entry.id])
         return Outcome(judged, rows, list(answers.values()))
+
+    def answered_row(self, answer: Answer) -> Prediction:
+        video = self.entries[answer.key].id
+        problem = self.dataset.cache.skipped.get(video, "" if answer.label else NONE_OF_THESE)
+        return Prediction(video, answer.label, problem=problem, label_source=ANSWER)
 
     def read_file(self) -> LabelsFile:
         assert self.csv

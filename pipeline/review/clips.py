@@ -1,12 +1,15 @@
 """Reviewing the labels of Classify."""
 
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any
 
 from features.errors import UserError
 from pipeline.labelling.answers import Answer
 from pipeline.labelling.classify_job import LabelVideos
-from pipeline.labelling.shared_sheet import ANSWER
 from pipeline.review.session import Session
+
+PATIENCE_SECONDS = 0.8
 
 
 class ClipsSession(Session):
@@ -20,7 +23,8 @@ class ClipsSession(Session):
             for entry, item in zip(data.files.entries, data.files.collection.items, strict=True):
                 if entry.id in data.cache:
                     self._tokens[entry.id] = self.media.add(item, entry.fingerprint, data.cache)
-        self._steps = -1
+        self._steps = -1  # of the journal, that the outcome knows of
+        self._ranker = ThreadPoolExecutor(1)
         self._pile.collect()
         self.catch_up()
 
@@ -31,22 +35,21 @@ class ClipsSession(Session):
             label = self.label_from(request.get("label"))
             self.answers.record([Answer(request["key"], entry.id, entry.fingerprint, label)])
             self.changed()
+        # With a vast pile or a slow model she goes on in the old order, and the new one follows.
+        with suppress(TimeoutError):
+            self._ranker.submit(self._rank).result(PATIENCE_SECONDS)
 
     def catch_up(self) -> None:
-        if self._steps != self.answers.steps_read:
-            self._outcome, self._steps = self._pile.label(), self.answers.steps_read
-            judged = self._outcome.judged
-            order = [judged.pile[place] for place in judged.verdicts.asking_order().tolist()]
-            order.sort(key=lambda clip: bool(clip.stillness))
-            self._asked = {clip.id: rank for rank, clip in enumerate(order)}
-            self.touch()
+        self._ranker.submit(self._rank).result()
 
     def rows(self) -> dict[str, Any]:
-        examples = self._outcome.judged.examples
+        outcome, asked = self._ranked
+        examples = outcome.judged.examples
         shown = {clip.label: clip.id for clip in reversed(examples) if clip.id in self._tokens}
         rows = []
-        for key, row in zip(self._pile.entries, self._outcome.rows, strict=True):
-            example = row.nearest_example or shown.get(row.label, "")
+        for key, row in zip(self._pile.entries, outcome.rows, strict=True):
+            if answer := self.answers.current.get(key):
+                row = self._pile.answered_row(answer)
             rows.append(
                 {
                     "key": key,
@@ -56,10 +59,10 @@ class ClipsSession(Session):
                     "sure": round(row.sureness, 3),
                     "runnerUp": row.runner_up,
                     "runnerUpSure": round(row.runner_up_confidence or 0, 3),
-                    "example": example,
+                    "example": row.nearest_example or shown.get(row.label, ""),
                     "problem": row.problem,
-                    "answered": row.label_source == ANSWER,
-                    "rank": self._asked.get(row.video, len(self._asked)),
+                    "answered": bool(answer),
+                    "rank": asked.get(row.video, len(asked)),
                 }
             )
         known = {clip.id: {"media": self._tokens.get(clip.id), "label": clip.label} for clip in examples}
@@ -69,9 +72,16 @@ class ClipsSession(Session):
         file = self._pile.read_file()
         with self.lock:
             self._pile.collect(file)
-            self.catch_up()
-            outcome = self._outcome
-        return self._pile.write(file, outcome)
+        self.catch_up()
+        return self._pile.write(file, self._ranked[0])
 
     def finish(self) -> None:
-        self._job.publish(self._pile, self._outcome)
+        self._job.publish(self._pile, self._ranked[0])
+
+    def _rank(self) -> None:
+        if (steps := self.answers.steps_read) != self._steps:
+            outcome = self._pile.label()
+            order = [outcome.judged.pile[place] for place in outcome.judged.verdicts.asking_order().tolist()]
+            order.sort(key=lambda clip: bool(clip.stillness))
+            self._ranked, self._steps = (outcome, {clip.id: rank for rank, clip in enumerate(order)}), steps
+            self.touch()

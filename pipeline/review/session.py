@@ -38,7 +38,7 @@ class Session(ABC):
 
     @abstractmethod
     def catch_up(self) -> None:
-        """Bring the rows in line with the journal. Called with the lock held."""
+        """Bring the rows in line with the journal."""
 
     @abstractmethod
     def save(self) -> bool:
@@ -63,10 +63,11 @@ class Session(ABC):
         with self.lock:
             self.answers.undo()
             self.changed()
+        self.catch_up()
 
     def changed(self) -> None:
+        self.touch()
         self._wake.set()
-        self.catch_up()
 
     def touch(self) -> None:
         self.version = uuid.uuid4().hex

@@ -2,6 +2,7 @@
 
 import io
 import json
+import threading
 
 import av
 import numpy as np
@@ -11,6 +12,7 @@ from features.errors import UserError
 from pipeline.data.collection import Item
 from pipeline.data.demo import write_clip
 from pipeline.labelling.answers import Answers
+from pipeline.labelling.pile import Pile
 from pipeline.review.app import create_app
 from pipeline.review.job import ServeReview
 from pipeline.review.media import Media
@@ -37,7 +39,8 @@ def frames_of(content):
         return [(frame.time, frame.to_ndarray(format="rgb24")) for frame in container.decode(video=0)]
 
 
-def test_an_answer_is_on_disk_and_relabels_the_rest_at_once(root):
+def test_an_answer_is_on_disk_and_relabels_the_rest_at_once(root, monkeypatch):
+    monkeypatch.setattr("pipeline.review.clips.PATIENCE_SECONDS", None)
     moved = root.rename(root.with_name("moved"))
     client = create_app(open_session(moved / "labels.csv")).test_client()
     before = rows_of(client.get("/api/state"))
@@ -56,6 +59,17 @@ def test_an_answer_is_on_disk_and_relabels_the_rest_at_once(root):
         [],
     ):
         assert client.post("/api/answer", json=wrong).status_code in (400, 422)
+
+
+def test_a_slow_ranking_does_not_hold_up_the_next_answer(root, monkeypatch):
+    client = create_app(open_session(root / "labels.csv")).test_client()
+    key, label, go_on = rows_of(client.get("/api/state"))["60.mp4"]["key"], Pile.label, threading.Event()
+    monkeypatch.setattr("pipeline.review.clips.PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(Pile, "label", lambda pile: go_on.wait(60) and label(pile))
+    rows = rows_of(client.post("/api/answer", json={"key": key, "label": "wave"}))
+    go_on.set()
+    assert rows["60.mp4"]["label"] == "wave" != rows["61.mp4"]["label"]
+    wait_for(lambda: rows_of(client.get("/api/state"))["61.mp4"]["label"] == "wave")
 
 
 def test_the_file_and_the_page_stay_in_step(root):
