@@ -1,0 +1,91 @@
+"""Cached chunks as one row of steps in time, from which a window of any length can be cut."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from features.fingerprints import span_fingerprint
+from features.recipe import Recipe
+from features.shards import read_rows
+from features.store import Store
+from pipeline.locating.recordings import Span, Stretch
+
+Rows = dict[str, np.ndarray]  # by stream
+
+
+@dataclass(frozen=True)
+class Track:
+    rows: Rows  # (steps, rows in a step, dim)
+
+    def __len__(self) -> int:
+        return len(next(iter(self.rows.values())))
+
+    def windows(self, starts: np.ndarray, width: int) -> Rows:
+        """(windows, rows, dim). A track shorter than `width` is its own window."""
+        steps = starts[:, None] + np.arange(min(width, len(self)))
+        return {
+            name: rows[steps].reshape(len(starts), -1, rows.shape[-1]).astype(np.float32)
+            for name, rows in self.rows.items()
+        }
+
+
+def stacked(parts: Sequence[Rows]) -> Rows:
+    return {name: np.concatenate([part[name] for part in parts]) for name in (parts[0] if parts else ())}
+
+
+class Tracks:
+    """Reads a recipe's stores. A step is one frame of the recipe's rate."""
+
+    def __init__(self, workdir: Path, recipe: Recipe) -> None:
+        assert recipe.fps
+        self.rate = recipe.fps
+        self._stores = {stream.backbone.name: Store(workdir, stream) for stream in recipe.streams()}
+        self._per_step = {one.backbone.name: round((one.fps or 0) / self.rate) for one in recipe.streams()}
+
+    def steps(self, seconds: float) -> int:
+        return max(1, round(seconds * self.rate))
+
+    def readable(self, stretch: Stretch) -> list[Stretch]:
+        """Its unbroken runs of cached chunks."""
+        runs: list[Span] = []
+        for start, end in stretch.chunks:
+            fingerprint = span_fingerprint(stretch.fingerprint, (start, end))
+            if all(fingerprint in store.places for store in self._stores.values()):
+                runs.append((runs.pop()[0] if runs and runs[-1][1] == start else start, end))
+        return [stretch.within(*run) for run in runs]
+
+    def read(self, stretch: Stretch) -> Track:
+        """All of its chunks must be cached."""
+        prints = [span_fingerprint(stretch.fingerprint, chunk) for chunk in stretch.chunks]
+        chunks = {name: _read(store, prints) for name, store in self._stores.items()}
+        return self._on_steps(chunks, stretch.chunks, (stretch.start, stretch.end))
+
+    def of_clip(self, rows: Rows, seconds: float) -> Track:
+        """From a clip's evenly spaced rows, however many."""
+        return self._on_steps({name: [one] for name, one in rows.items()}, ((0, seconds),), (0, seconds))
+
+    def _on_steps(self, chunks: Mapping[str, list[np.ndarray]], spans: tuple[Span, ...], span: Span) -> Track:
+        """Each place in a step takes the row whose stretch of time it falls in."""
+        steps, borders = self.steps(span[1] - span[0]), [spans[0][0], *(end for _, end in spans)]
+        picked = {}
+        for name, arrays in chunks.items():
+            times = np.linspace(*span, 2 * steps * self._per_step[name] + 1)[1::2]
+            rows, firsts = np.concatenate(arrays), np.cumsum([0, *map(len, arrays)])
+            places = np.interp(times, borders, firsts).astype(int).clip(max=len(rows) - 1)
+            picked[name] = rows[places].reshape(steps, self._per_step[name], -1)
+        return Track(picked)
+
+
+def _read(store: Store, fingerprints: list[str]) -> list[np.ndarray]:
+    by_shard: dict[Path, list[int]] = defaultdict(list)
+    for fingerprint in fingerprints:
+        by_shard[store.places[fingerprint][0]].append(store.places[fingerprint][1])
+    found = {
+        (path, row): values
+        for path, rows in by_shard.items()
+        for row, values in zip(rows, read_rows(path, rows), strict=True)
+    }
+    return [found[store.places[fingerprint]] for fingerprint in fingerprints]
