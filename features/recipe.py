@@ -4,8 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from features.backbones.catalogue import MOTION, fixed_run, uses_transformers
-from features.backbones.catalogue import RESNET50 as RESNET50
+from features.backbones.catalogue import MOTION, RESNET50, frame_multiple, uses_transformers
 from features.storage import added, digest
 
 FLOW_STACK = 10  # flow fields in one input, as in two-stream networks
@@ -80,7 +79,7 @@ class Recipe:
             return Recipe(backbone, decoder="pyav", frames=0, fps=self.motion_fps or self.fps)
         alone = replace(self, backbone=backbone, motion_fps=None)
         if uses_transformers(backbone.name) and self.media == "video":
-            frames = self.frames and nearest_multiple(self.frames, fixed_run(backbone.name))
+            frames = self.frames and nearest_multiple(self.frames, frame_multiple(backbone.name))
             return replace(alone, decoder="pyav", frames=frames)
         return alone
 

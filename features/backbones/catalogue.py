@@ -15,6 +15,12 @@ ALIASES = {
     MOTION: MOTION,
     RESNET50: RESNET50,
 }
+FRAME_MULTIPLES = {  # the first that matches
+    r"microsoft/xclip-.*-shot$": 32,
+    r"microsoft/xclip-.*-16-frames$|MCG-NJU/videomae-|facebook/timesformer-hr-": 16,
+    r"microsoft/xclip-|facebook/timesformer-base-": 8,
+    r"facebook/vjepa2-": 2,
+}
 # Publishers name a checkpoint after the labels that it was trained on.
 LABELS_SEEN = {
     "ImageNet": r"^resnet50$|\bin(1|12|21|22)k\b|imagenet|^google/vit-",
@@ -47,13 +53,9 @@ def open_clip_repository(name: str) -> str:
     return f"timm/{name.replace('_quickgelu', '')}" if is_clip else ""
 
 
-def fixed_run(name: str) -> int:
-    """How many frames a published X-CLIP sees together. 1 where only the model's files can tell."""
-    if not name.startswith("microsoft/xclip-"):
-        return 1
-    if name.endswith(("-shot", "-16-frames")):
-        return 32 if name.endswith("-shot") else 16
-    return 8
+def frame_multiple(name: str) -> int:
+    """What a video model's frame count is rounded to. 1 where only the model's own files can tell."""
+    return next((count for sign, count in FRAME_MULTIPLES.items() if re.match(sign, name)), 1)
 
 
 def trained_on(name: str) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from features.backbones.catalogue import open_clip_repository
+from features.backbones.catalogue import ALIASES, open_clip_repository
 from features.backbones.hub import OPEN_CLIP_WEIGHTS
 from features.backbones.weights import download, read_weights
 from features.errors import UserError
@@ -43,8 +43,9 @@ def load_timm(backbone: Backbone, weights: Path | None) -> tuple[nn.Module, Prep
         name = quick  # timm lists these weights under two activations; this is the one they were trained with
     crop = backbone.image_size or config.input_size[1]
     sized = {"img_size": crop} if config.fixed_input_size else {}
+    source = {"file": str(file), "custom_load": False}  # before 1.1, timm takes some ViTs' files for .npz
     try:
-        body = timm.create_model(name, pretrained=True, pretrained_cfg_overlay={"file": str(file)}, **sized)
+        body = timm.create_model(name, pretrained=True, pretrained_cfg_overlay=source, **sized)
     except RuntimeError as error:
         raise UserError(f"{file} does not fit {name}. Name the weights of that architecture.") from error
     resize, squash = math.floor(crop / config.crop_pct), config.crop_mode == "squash"
@@ -64,5 +65,5 @@ def _pretrained_config(name: str) -> Any:
     except RuntimeError as error:
         raise UserError(
             f"--backbone {name} is not a timm model (timm.list_pretrained() names them), a hub id such as "
-            "microsoft/xclip-base-patch32, or one of clip, siglip, xclip, vjepa2 and motion."
+            f"microsoft/xclip-base-patch32, a folder such as ./model, or one of {', '.join(ALIASES)}."
         ) from error

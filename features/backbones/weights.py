@@ -20,6 +20,7 @@ def read_weights(path: Path) -> dict[str, Tensor]:
         return load_file(path)
     except SafetensorError as error:
         raise UserError(
-            f"{path} is damaged or is not a safetensors file, and pickles (.pth) are never loaded. Convert "
-            "one that you trust with safetensors.torch.save_file(torch.load('in.pth'), 'out.safetensors')."
+            f"{path} is not a whole safetensors file. If it is a damaged download, delete it and run again. "
+            "Pickles (.pth) are never loaded: convert one that you trust with "
+            "safetensors.torch.save_file(torch.load('in.pth'), 'out.safetensors')."
         ) from error

@@ -107,7 +107,7 @@ def test_the_batched_torch_runtime_keeps_each_video_its_own_features(eager, vide
 def test_other_weights_are_refused_rather_than_replaced(tmp_path):
     torch.save({}, tmp_path / "weights.pth")
     save_file({"conv1.weight": torch.zeros(64, 3, 7, 7)}, tmp_path / "part.safetensors")
-    with pytest.raises(UserError, match="pickles"):
+    with pytest.raises(UserError, match="Pickles"):
         load_network(Backbone(), tmp_path / "weights.pth")
     with pytest.raises(UserError, match="does not hold"):
         load_network(Backbone(), tmp_path / "part.safetensors")

@@ -1,20 +1,22 @@
 """Models of the Transformers library, through the cache, against that library."""
 
 import json
+import re
 import shutil
 import sys
 
+import huggingface_hub
 import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from features.backbones import text_runtime
+from features.backbones import export, text_runtime
 from features.backbones.files import BackboneFiles
 from features.errors import UserError
 from features.text import embed_classes
 from tests.features.extracting import cosines, drifting, extract, save_frames
-from tests.features.tiny_models import KINDS, save_tiny, tokenizer
+from tests.features.tiny_models import KINDS, LETTERS, save_tiny, tokenizer
 
 CLIPS = {"a/0": drifting(0), "b/0": drifting(1)}
 DEVICES = [
@@ -82,6 +84,51 @@ def test_class_names_match_the_librarys_text_vectors_and_are_kept(kind, tmp_path
     assert list(tmp_path.glob("work/backbones/*/text.onnx"))
     monkeypatch.setattr(text_runtime, "open_session", None)
     assert (embed_classes(str(tmp_path / kind), names[::-1], tmp_path / "work", ["{}"]) == found[::-1]).all()
+
+
+def test_a_video_model_that_cannot_be_exported_runs_in_torch(xclip, videos, tmp_path, monkeypatch):
+    folder, _, _, work = xclip
+
+    def vectors(work):
+        cache = extract(work, videos, backbone=folder, frames=8)
+        return np.concatenate([*cache.values(), embed_classes(folder, ["a", "b"], work)])
+
+    exported = vectors(work)
+    monkeypatch.setattr(export, "MAX_BYTES", 0)
+    np.testing.assert_allclose(vectors(tmp_path), exported, atol=0.01)
+    assert not list(tmp_path.rglob("*.onnx"))
+
+
+def test_an_open_clip_checkpoint_gives_the_text_vectors_of_the_same_weights(tmp_path, monkeypatch):
+    """OpenCLIP names them as torch's own layers do, so those layers are the oracle."""
+    torch.manual_seed(0)
+    block = torch.nn.TransformerEncoderLayer(16, 2, 32, 0, "gelu", batch_first=True, norm_first=True).eval()
+    names = {"self_attn": "attn", "norm": "ln_", "linear1": "mlp.c_fc", "linear2": "mlp.c_proj"}
+    weights = {
+        "transformer.resblocks.0." + re.sub("|".join(names), lambda found: names[found[0]], name): tensor
+        for name, tensor in block.state_dict().items()
+    }
+    words, places, projection = torch.randn(len(LETTERS), 16), torch.randn(40, 16), torch.randn(16, 8)
+    weights |= {
+        "token_embedding.weight": words,
+        "positional_embedding": places,
+        "text_projection": projection,
+    }
+    weights |= {"ln_final.weight": torch.ones(16), "ln_final.bias": torch.zeros(16)}
+    save_file(weights, tmp_path / "open_clip_model.safetensors")
+    settings = {"embed_dim": 8, "text_cfg": {"context_length": 40, "layers": 1, "heads": 2}}
+    (tmp_path / "open_clip_config.json").write_text(json.dumps({"model_cfg": settings}))
+    tokenizer().save(str(tmp_path / "tokenizer.json"))
+    monkeypatch.setattr(
+        huggingface_hub, "hf_hub_download", lambda _, name, **__: (tmp_path / name).resolve(True)
+    )
+    monkeypatch.setenv("FEWSHOT_VIDEO_CACHE", str(tmp_path / "user"))
+
+    tokens = tokenizer().encode("high jump").ids
+    later = torch.ones(len(tokens), len(tokens)).triu(1).bool()
+    last = block((words[tokens] + places[: len(tokens)])[None], later)[0, -1].detach()
+    expected = torch.nn.functional.layer_norm(last, [16]) @ projection
+    assert cosines(embed_classes("clip", ["HighJump"], tmp_path / "work", ["{}"])[0], expected) >= 0.9999
 
 
 def test_a_backbone_without_a_text_tower_has_no_class_vectors(tmp_path):
