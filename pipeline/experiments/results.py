@@ -29,7 +29,7 @@ class ResultJob(Job):
         """`settings` and `code` are all that the result depends on, other than `inputs` and the data."""
         self.datasets, self.space, self.inputs = datasets, datasets[0].space, inputs
         self._settings = digest(type(self).__name__, settings)
-        self.code = digest(code, code_digest(type(self).__module__), [job.code for job in inputs])
+        self.code: str = digest(code, code_digest(type(self).__module__), [job.code for job in inputs])
         self.key = digest(self._settings, self.code, [job.key for job in (*datasets, *inputs)])
 
     @abstractmethod

@@ -67,7 +67,10 @@ class Publish(Job):
         cells = [cell for sheet in sheets for cell in sheet.cells]
         if all(cell.accuracy is None for cell in cells):
             coverage = next(note.text for note in sheets[0].notes if note.text.startswith("Coverage"))
-            raise UserError(f"No cell of any table can be filled: {sheets[0].cells[-1].note}. {coverage}")
+            raise UserError(
+                f"No cell of any table can be filled: {sheets[0].cells[-1].note}. {coverage} "
+                "Lower --ways or --shots, or score on all the classes of a folder with --test-videos DIR."
+            )
         files: dict[str, str | bytes] = {"results.csv": formats.as_csv(sheets)}
         for sheet, name in ((sheet, sheet.table.name) for sheet in sheets):
             files[f"{name}.md"] = formats.as_markdown(sheet)

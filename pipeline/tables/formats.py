@@ -42,7 +42,7 @@ def as_csv(sheets: Sequence[Sheet]) -> str:
 def _grid(sheet: Sheet, columns: Sequence[int], is_terminal: bool) -> str:
     """The terminal's first panel also has the diagnostics."""
     extras, escape = is_terminal and 0 in columns, escaping.one_line if is_terminal else escaping.markdown
-    rows = [["model", *(sheet.headings[n] for n in columns), *sheet.diagnostics * extras]]
+    rows: list[list[object]] = [["model", *(sheet.headings[n] for n in columns), *sheet.diagnostics * extras]]
     for line in sheet.lines + sheet.differences:
         rows.append([line.name, *(line.shown[n] for n in columns), *line.diagnostics * extras])
     header, *body = ([escape(str(text)) for text in row] for row in rows)
