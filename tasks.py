@@ -134,6 +134,13 @@ class Classify(CommandTask):
         return LabelVideos(space, self.given, self.model_sections)
 
 
+class Locate(CommandTask):
+    def plan(self, space: Workspace) -> Job:
+        from pipeline.locating.job import LocateEvents
+
+        return LocateEvents(space, self.given, self.model_sections)
+
+
 class Review(CommandTask):
     read_only = True  # it opens the work folder that its file came from
 

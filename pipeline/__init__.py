@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from pipeline.labelling.classifier import VideoClassifier
+    from pipeline.locating.classifier import VideoClassifier
 
 __all__ = ["VideoClassifier"]
 
@@ -26,9 +26,9 @@ _check_neighbours()
 
 
 def __getattr__(name: str) -> object:
-    # Imported on demand, because it loads torch.
+    # Imported on demand, so that --help does not wait for it.
     if name == "VideoClassifier":
-        from pipeline.labelling.classifier import VideoClassifier
+        from pipeline.locating.classifier import VideoClassifier
 
         return VideoClassifier
     raise AttributeError(name)

@@ -10,6 +10,7 @@ from pipeline.data.settings import Images, Source
 from pipeline.experiments.settings import Evaluation, Sampling, Schedule
 from pipeline.housekeeping.settings import Pruning
 from pipeline.labelling.settings import Choosing, Classes, Labelling, Sorting
+from pipeline.locating.settings import Locating
 from pipeline.report.settings import Comparison, Keeping
 from pipeline.review.settings import Reviewing
 from pipeline.runtime.settings import Machine, Overrides
@@ -49,6 +50,14 @@ COMMANDS = {
             "--examples examples/ --unlabelled new/ --csv labels.csv",
             own=(Labelling, Classes, Sorting, Choosing),
             shared=(Extraction, Overrides),
+        ),
+        Command(
+            "Locate",
+            "Find events in long recordings.",
+            "--examples examples.csv --unlabelled recordings/ --csv events.csv",
+            own=(Labelling, Classes, Locating),
+            shared=(Extraction,),
+            leave_out=("frames", "decoder"),
         ),
         Command(
             "Review",
