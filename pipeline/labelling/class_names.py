@@ -14,10 +14,10 @@ def is_none(name: str) -> bool:
 
 def loosely(text: str) -> str:
     """Equal for two texts that differ in letter case or spacing, or that are one number."""
-    text = unicodedata.normalize("NFC", text).strip()
-    if re.fullmatch(r"[+-]?\d{1,15}([.,]\d*)?", text):
+    text = unicodedata.normalize("NFKC", text).strip()
+    if re.fullmatch(r"[+-]?[0-9]{1,15}([.,][0-9]*)?", text):
         return repr(float(text.replace(",", ".")))
-    return re.sub(r"[\s_]+", " ", text.casefold())
+    return re.sub(r"[\s_]+", " ", text.casefold()).removesuffix(".")
 
 
 class ClassNames:

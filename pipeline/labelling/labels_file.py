@@ -1,6 +1,7 @@
 """labels.csv: predictions go out through it, and the user's answers come back."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import fields
 from pathlib import Path
@@ -23,11 +24,13 @@ STAMP = re.compile(r"(k[0-9a-f]{16})-([pa])([0-9a-f]{6})")
 
 def row_keys(entries: Iterable[Entry]) -> list[str]:
     """Keys follow a video's content, so that renaming it changes nothing. Only its copies go by name."""
-    keys, seen = [], {""}
+    keys: dict[str, None] = {}
     for entry in entries:
-        keys.append(f"k{digest(entry.fingerprint, entry.id if entry.fingerprint in seen else '')}")
-        seen.add(entry.fingerprint)
-    return keys
+        key = f"k{digest(entry.fingerprint, '' if entry.fingerprint else entry.id)}"
+        while key in keys:
+            key = f"k{digest(key, entry.id)}"
+        keys[key] = None
+    return list(keys)
 
 
 def open_sheet(path: Path) -> SharedSheet:
@@ -72,7 +75,8 @@ class LabelsFile:
         for key, row in self._rows.items():
             stamp, source = STAMP.fullmatch(row.text("row_key")), row.text("label_source").lower()
             was_answer, says_answer = bool(stamp and stamp[2] == "a"), source not in ("", PREDICTION)
-            if not _is_edited(row):
+            label = names.meant_by(row.text("label"))
+            if not _is_edited(row, label or row.text("label")):
                 if was_answer and not says_answer and "label_source" in self._sheet.present:
                     withdrawn.append(key)
                     continue
@@ -83,7 +87,7 @@ class LabelsFile:
             video, fingerprint = (entry.id, entry.fingerprint) if entry else (row.text("video"), "")
             if not fingerprint and key in answers.current:
                 fingerprint = answers.current[key].fingerprint
-            given.append(Answer(key, video, fingerprint, names.meant_by(row.text("label"))))
+            given.append(Answer(key, video, fingerprint, label))
         answers.record(given, withdrawn)
 
     def write(
@@ -103,7 +107,10 @@ class LabelsFile:
         kept = [
             Row(place=row.place)
             for row in others
-            if row.has_more or row.text("row_key") or not row.text("nearest_example") or _is_edited(row)
+            if row.has_more
+            or row.text("row_key")
+            or not row.text("nearest_example")
+            or _is_edited(row, row.text("label"))
         ]
         lines = sorted([*rows.values(), *kept], key=lambda row: (row.place is None, row.place or 0))
         if rank:
@@ -122,7 +129,7 @@ class LabelsFile:
 
 
 def _mark(label: str) -> str:
-    return digest(loosely(label))[:6]
+    return digest(label.strip())[:6]
 
 
 def _likeness(row: Row) -> float:
@@ -132,14 +139,15 @@ def _likeness(row: Row) -> float:
     return row.cells.get("runner_up_confidence") or 0
 
 
-def _is_edited(row: Row) -> bool:
+def _is_edited(row: Row, meant: str) -> bool:
+    """`meant` is the class that the row's label stands for."""
     label, stamp = row.text("label"), STAMP.fullmatch(row.text("row_key"))
     # A spreadsheet that turns a label into a date does the same to its twin.
-    is_twin = "predicted_label" in row.cells and loosely(label) == loosely(row.text("predicted_label"))
+    is_twin = row.cells.get("predicted_label") in (label, meant)
     if stamp:
-        return _mark(label) != stamp[3] and not (is_twin and stamp[2] == "p")
+        return stamp[3] not in (_mark(label), _mark(meant)) and not (is_twin and stamp[2] == "p")
     if row.text("label_source") == PREDICTION and "predicted_label" in row.cells:
         return not is_twin
     # The first release had no stamps, but its nearest example lies in the folder of the label predicted.
-    folders = row.text("nearest_example").split("/")[:-1]
-    return loosely(label) not in map(loosely, folders) if folders else bool(label)
+    folders = unicodedata.normalize("NFC", row.text("nearest_example")).split("/")[:-1]
+    return not {label, meant} & {*folders} if folders else bool(label)

@@ -102,7 +102,7 @@ class Classifier:
             replace(clip, label=NONE) if is_none(clip.label or NONE) else clip for clip in latest.values()
         ]
         classes = self.classes(clip.label for clip in examples)
-        if self.closed and len(classes) > 1:
+        if closed := self.closed and len(classes) > 1:  # one class is still ranked against the rest
             examples = [clip for clip in examples if clip.label != NONE]
         classes += [NONE] * any(clip.label == NONE for clip in examples)
         number = {name: place for place, name in enumerate(classes)}
@@ -114,8 +114,8 @@ class Classifier:
         if self.model.is_default:
             from pipeline.labelling import default_method
 
-            names, closed = self.name_vectors(classes), self.closed and len(classes) > 1
-            if not names and (by_name := set(self.classes()) - {clip.label for clip in self.examples}):
+            names = self.name_vectors(classes)
+            if not names and (by_name := set(classes) - {clip.label for clip in examples}):
                 raise self._illiterate(min(by_name))
             verdicts = default_method.judge(classes, names, examples, labels, groups, pile, closed)
         else:

@@ -14,6 +14,7 @@ from features.errors import UserError
 from pipeline.evaluation.specs import Layer
 from pipeline.labelling.classify_job import LabelVideos
 from pipeline.labelling.run_record import Run, read_run
+from pipeline.locating.job import LocateEvents
 from pipeline.review.settings import USUAL_PORT, Reviewing
 from pipeline.runtime.jobs import Job, OneOff
 from pipeline.runtime.messages import counted
@@ -36,7 +37,8 @@ class ServeReview(OneOff):
         workdir = run.given["workdir"] if Path(run.given["workdir"]).is_dir() else space.root
         super().__init__(Workspace(resolve(Machine, {**given, "workdir": workdir})))
         self.key = uuid.uuid4().hex  # several pages may be open at once
-        self._run = LabelVideos(self.space, _with_her_code(run, settings.method_file), run.model_sections)
+        job = LocateEvents if run.kind == "locate" else LabelVideos
+        self._run = job(self.space, _with_her_code(run, settings.method_file), run.model_sections)
 
     def needs(self) -> list[Job]:
         return list(self._run.needs())
@@ -46,8 +48,9 @@ class ServeReview(OneOff):
 
     def open_session(self) -> "Session":
         from pipeline.review.clips import ClipsSession
+        from pipeline.review.recordings import RecordingsSession
 
-        return ClipsSession(self._run)
+        return ClipsSession(self._run) if isinstance(self._run, LabelVideos) else RecordingsSession(self._run)
 
     def work(self) -> None:
         from waitress import create_server

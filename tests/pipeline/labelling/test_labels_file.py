@@ -94,6 +94,14 @@ def test_a_label_that_a_spreadsheet_took_for_a_date_is_no_answer(path):
     assert rerun(path) == {}
 
 
+def test_a_correction_between_classes_spelt_nearly_alike_counts(path):
+    rerun(path, predicted={"a.mp4": "1"})
+    edit(path, "a.mp4", label="01")
+    answers = Answers(path)
+    LabelsFile(path, pile_of(PREDICTED)).collect(answers, ["1", "01"])
+    assert [answer.label for answer in answers.current.values()] == ["01"]
+
+
 def test_accepting_clearing_and_withdrawing(path):
     edit(path, "a.mp4", label_source="Ana")
     edit(path, "007", label="")

@@ -51,6 +51,8 @@ def test_fit_add_save_load(classifier, root, tmp_path):
     assert 0.5 < classifier.predict(root / "new/52.mp4")[0].confidence <= 1
     predictions = classifier.add_class("<b>", root / "examples/<b>").predict(root / "new")
     assert [row.label for row in predictions[:3]] == list(CLASSES) and classifier.predict([]) == []
+    assert len(classifier.predict([root / "new/junk.mp4"] * 3)) == 3
+    assert classifier.predict_proba([root / "new/50.mp4"] * 3).shape == (3, 3)
     with pytest.raises(UserError, match="already an example"):
         classifier.add_class("other", root / "examples/<b>")
     classifier.save(tmp_path / "saved.safetensors")
