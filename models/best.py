@@ -1,64 +1,72 @@
-"""This project's own method. It needs no training; docs/papers.md says how its parts were chosen."""
+"""This project's own method, as the tables score it: the head that labels users' videos (docs/method.md)."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from models.bank import VECTOR, Bank, dot
+from models.bank import Bank, dot
 from models.episodic import Episodes, EpisodicMethod
-from models.kernels import centred
-from models.pooling import resample, unit
-from models.settings import BestSettings
-
-FRAMES = 10
+from models.head.scoring import Scorer
+from models.head.streams import View, pool, views_of
+from models.registry import register
 
 
-def weighted_chamfer(left: Tensor, right: Tensor) -> Tensor:
-    """Best frame matches both ways. A frame's last entry is its weight."""
-    cosines = dot(left[..., :-1], right[..., :-1])  # (episodes, a, b, frames, frames)
-    forward = (cosines.amax(-1) * left[:, :, None, :, -1]).sum(-1)
-    backward = (cosines.amax(-2) * right[:, None, :, :, -1]).sum(-1)
-    return (forward + backward) / 2
-
-
-class Best(EpisodicMethod):
-    Settings = BestSettings
+@register("best-no-names", "Best, without names")
+class BestWithoutNames(EpisodicMethod):
+    pairs_per_batch = 50_000
 
     def embed(self, frames: Tensor, mask: Tensor) -> dict[str, Tensor]:
-        damped = frames.sign() * frames.abs().sqrt()  # no few channels dominate
-        directions = _standardize(damped)
-        # A frame unlike the rest of its video, such as a title or a cutaway, counts for less.
-        typicality = directions @ (mask[:, None] / mask.sum(1)[:, None, None] @ directions).mT
-        weights = (self.settings.focus * typicality).masked_fill(~mask[..., None], -torch.inf).softmax(1)
-        appearance = unit((weights * directions).sum(1))
-        deviations = damped - (weights * damped).sum(1, keepdim=True)
-        change = _standardize((weights * deviations.square()).sum(1).sqrt())  # which channels move
-        shares = self.settings.appearance**0.5, self.settings.change**0.5
-        kept_weights = resample(weights, mask, FRAMES)
-        return {
-            VECTOR: torch.cat([shares[0] * appearance, shares[1] * change], -1),
-            "frames": torch.cat(
-                [resample(directions, mask, FRAMES), kept_weights / kept_weights.sum(1, True)], -1
-            ),
-        }
+        streams = self.streams
+        lengths, fields = mask.sum(1), {}
+        for length in lengths.unique():
+            alike = lengths == length
+            rows = frames[alike][mask[alike]].view(-1, int(length), frames.shape[-1]).cpu()
+            parts = zip(streams, rows.split(list(streams.values()), -1), strict=True)
+            views = views_of({stream: pool(stream, part.numpy()) for stream, part in parts})
+            self._views: list[View] = list(views)
+            for view, vectors in views.items():
+                if _field(view.name) not in fields:
+                    fields[_field(view.name)] = frames.new_empty(len(frames), vectors.shape[1])
+                fields[_field(view.name)][alike] = torch.from_numpy(vectors).to(frames)
+        return fields
 
     def score(self, bank: Bank, episodes: Episodes) -> Tensor:
-        """Three votes on one similarity: ridge regression, the class mean and the nearest support."""
-        settings, members = self.settings, episodes.one_hot
-        videos = torch.cat([episodes.support, episodes.query], 1)
-        matches = bank.compare(videos, episodes.support, weighted_chamfer, "frames", "frames")
-        similarity = bank.compare(videos, episodes.support) + settings.matching * matches
-        among, to_supports = similarity.split([len(members), episodes.query.shape[1]], 1)
+        videos, n = torch.cat([episodes.support, episodes.query], 1), episodes.support.shape[1]
+        views = {view: _coordinates(bank, videos, _field(view.name)) for view in self._views}
+        named = self._named(bank, episodes, videos)
+        supports = {view: vectors[:, :n] for view, vectors in views.items()}
+        scorer = Scorer(supports, episodes.one_hot.cpu().numpy(), named[:, :n])
+        queries = scorer.space.place({view: vectors[:, n:] for view, vectors in views.items()})
+        centres, own = scorer.settle(queries, named[:, n:]) if self.transductive else (scorer.centres, 0.0)
+        logits = scorer.logits(scorer.distances(queries, centres, own), named[:, n:], centres)
+        return torch.from_numpy(logits).to(videos.device, torch.float32)
 
-        centred_among, centred_to = centred(among, to_supports)
-        spread = centred_among.diagonal(0, 1, 2).mean(1).clamp_min(1e-6)[:, None, None]
-        balance = members @ members.sum(0) / members.sum(0).mean()  # a class weighs the same at any size
-        system = centred_among + settings.ridge * spread * balance.diag()
-        ridge = centred_to @ torch.linalg.solve(system, members.expand(len(episodes), -1, -1))
-        mean_norms = (members.T @ among @ members).diagonal(0, 1, 2).clamp_min(1e-12).sqrt()
-        to_means = to_supports @ members / mean_norms[:, None]
-        return ridge + to_means / spread + settings.nearest * episodes.class_max(to_supports)
+    def _named(self, bank: Bank, episodes: Episodes, videos: Tensor) -> np.ndarray:
+        """(episodes, videos, way): cosines to the classes' names."""
+        if not (self.uses_names and bank.names and episodes.classes is not None):
+            return np.zeros((*videos.shape, episodes.n_way), np.float32)
+        cosines = torch.stack([bank.fields[_field(stream)] @ rows.T for stream, rows in bank.names.items()])
+        return cosines.mean(0)[videos[:, :, None], episodes.classes[:, None]].cpu().numpy()
 
 
-def _standardize(vectors: Tensor) -> Tensor:
-    """Inner products of these are correlations, which centres features with no training set."""
-    return unit(vectors - vectors.mean(-1, keepdim=True))
+@register("best", "Best")
+class Best(BestWithoutNames):
+    uses_names = True
+
+
+@register("best-transductive", "Best, with the pile", transductive=True)
+class TransductiveBest(Best):
+    pass
+
+
+def _field(view: str) -> str:
+    return f"view {view}"
+
+
+def _coordinates(bank: Bank, videos: Tensor, field: str) -> np.ndarray:
+    """An episode's videos in as few dimensions as there are videos, with every inner product kept."""
+    if 2 * videos.shape[1] >= bank.fields[field].shape[1]:
+        return bank.take(field, videos).cpu().numpy()
+    products = bank.compare(videos, videos, dot, field, field).cpu().double()
+    products.diagonal(0, 1, 2).add_(1e-4)  # rounding must not make it indefinite
+    return torch.linalg.cholesky(products).float().numpy()

@@ -15,6 +15,7 @@ ROUNDS = 4
 PILE_WORTH = 10.0  # examples a class, at most
 NAME_UNIT = 0.03  # of cosines between clips and names; image-text models share this scale
 NAME_WEIGHT = 0.5
+MAX_TRUST = 3.0  # in those units, by which a name may fit its own examples better than the others do
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,7 @@ class Scorer:
 
 
 def _say_of_pile(likely: np.ndarray) -> np.ndarray:
-    """A clip's weight beside an example's. Little in a lopsided pile, whose large class others would split."""
+    """A clip's weight beside an example's: little in a lopsided pile, whose large class would be split."""
     counts = likely.sum(-2, keepdims=True) + 1e-6
     total, n_classes = counts.sum(-1, keepdims=True), counts.shape[-1]
     classes_in_effect = total**2 / np.square(counts).sum(-1, keepdims=True)
@@ -103,5 +104,5 @@ def _judge_names(by_class: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarr
     merged = (gain + gain.mT <= 0).astype(np.float32)
     mixing = merged / merged.sum(-2, keepdims=True)
     mixing -= mixing.mean(-1, keepdims=True)
-    trust = gain.mean((-2, -1)).clip(0, 3)
+    trust = gain.mean((-2, -1)).clip(0, MAX_TRUST)
     return bias, mixing * trust[..., None, None] / NAME_UNIT, trust

@@ -4,58 +4,132 @@ With its own class struck out, an example shows what a stranger looks like, so n
 The pile tells how common strangers are.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
+from models.head.streams import squared_norms
 from models.head.validation import HeldOut
 
-TAIL = 4.0
-GAP = 0.4
-WIDTH = 0.12
-PRIOR = 4.0
-MINGAP = 2.5
-PW = 15
-USUAL_SHARE = 0.2
+GAP, WIDTH = 0.4, 0.15  # the usual strangeness of a stranger over a member's, and the deviation of each
+TAIL = 4.0  # Student's degrees of freedom
+PILE_WORTH = 10.0  # examples, in fitting each of the two curves
+USUAL_SHARE = 0.2  # of strangers, before the pile has been seen
+ODD_MEMBERS = 0.03  # share of a class that looks strange, beyond the share that is mislabelled
+NEIGHBOURS, BLOCK = 3, 512
 
 
-def strangeness(distances: np.ndarray, real: np.ndarray) -> np.ndarray:
-    """Log distance to the nearest real class, less half of that to all: some clips are far from everything."""
-    nearest = np.where(real, distances, np.inf).min(-1)
-    return np.log(nearest.clip(0.1)) - np.log(distances.mean(-1).clip(0.1)) / 2
+class Curve(NamedTuple):
+    middle: float
+    width: float = WIDTH
+
+    def density(self, values: np.ndarray) -> np.ndarray:
+        return self._closeness(values) ** ((TAIL + 1) / 2) / self.width
+
+    def refitted(self, guess: float, examples: "Sample", pile: "Sample") -> "Curve":
+        """One step of EM, in which `guess` and the usual width count as a few examples."""
+        values = np.concatenate([examples.values, pile.values])
+        say = min(1, PILE_WORTH / (pile.weights.sum() + 1e-9))
+        weights = np.concatenate([examples.weights, say * pile.weights])
+        robust = weights * self._closeness(values) * (TAIL + 1) / TAIL
+        middle = (robust @ values + guess) / (robust.sum() + 1)
+        return Curve(middle, ((robust @ (values - middle) ** 2 + 4 * WIDTH**2) / (weights.sum() + 4)) ** 0.5)
+
+    def _closeness(self, values: np.ndarray) -> np.ndarray:
+        return 1 / (1 + np.square((values - self.middle) / self.width) / TAIL)
+
+
+class Sample(NamedTuple):
+    values: np.ndarray
+    weights: np.ndarray
 
 
 class Gate:
-    def __init__(self, held: HeldOut, among_centres: np.ndarray, real: np.ndarray) -> None:
-        is_real = real[held.labels]
-        self._members = strangeness(held.distances[is_real], real)
-        self._weights = held.weights[is_real]
-        distances, labels = held.distances, held.labels
-        if len(labels) < len(real):
-            distances, labels = among_centres, np.arange(len(real))
-        own = labels[:, None] == np.arange(len(real))
-        usable = (real & ~own).any(1)
-        self._strangers = None
-        if usable.any():
-            distances, own = distances[usable], own[usable]
-            others = (distances * ~own).sum(1, keepdims=True) / (len(real) - 1)
-            self._strangers = np.median(strangeness(np.where(own, others, distances), real & ~own))
+    """Distances are (clips, classes), in units of the noise. `real` is False for a class of negatives."""
 
-    def evidence(self, pile: np.ndarray) -> tuple[np.ndarray, float]:
-        """The likelihood ratio of stranger to member for each clip, and the share of strangers."""
-        guess = np.log(2) / 2 if self._strangers is None else self._strangers - GAP
-        values, base = np.concatenate([self._members, pile]), self._weights
-        member, share = np.zeros(len(pile)), USUAL_SHARE
-        middle, width = (np.median(self._members) if len(base) else guess), WIDTH
-        for _ in range(20):
-            weights = np.concatenate([base, member * min(1, PW / (member.sum() + 1e-9))])
-            robust = weights * (TAIL + 1) / (TAIL + np.square((values - middle) / width))
-            middle = (robust @ values + guess) / (robust.sum() + 1)
-            width = np.sqrt(
-                (robust @ np.square(values - middle) + PRIOR * WIDTH**2) / (weights.sum() + PRIOR)
-            )
-            far = max(MINGAP * width + middle, guess + GAP)
-            members = (1 + np.square((pile - middle) / width) / TAIL) ** (-(TAIL + 1) / 2)
-            ratio = np.exp(-np.square(np.minimum(pile - far, 0) / width) / 2) / members
-            member = (1 - share) / (1 - share + share * ratio)
-            share = ((1 - member).sum() + 2 * USUAL_SHARE) / (len(pile) + 2)
-        self.debug = guess, middle, width, far, share
-        return ratio, share
+    def __init__(self, held: HeldOut, among_centres: np.ndarray, real: np.ndarray) -> None:
+        self._real, classes = real, np.arange(len(real))
+        mine = real[held.labels]
+        self._members = Sample(_strangeness(held.distances[mine], real), held.weights[mine])
+        self._untried = untried = ~np.isin(classes, held.labels)
+        wrong = held.weights @ (held.logits.argmax(1) != held.labels) / (held.weights.sum() + 1)
+        self._odd = ODD_MEMBERS + wrong / 2
+
+        distances = np.concatenate([held.distances, among_centres[untried]])
+        own = np.concatenate([held.labels, classes[untried]])[:, None] == classes
+        weights = np.concatenate([held.weights, np.ones(untried.sum())])
+        usable = (real & ~own).any(1)
+        distances, own = distances[usable], own[usable]
+        others = (distances * ~own).sum(1, keepdims=True) / max(1, len(real) - 1)
+        self._strangers = Sample(_strangeness(np.where(own, others, distances), real & ~own), weights[usable])
+        if usable.any():
+            self._far = float(np.median(self._strangers.values))
+        else:  # a member is twice the noise away from a single example
+            self._far = GAP + float(np.median(self._members.values) if mine.any() else np.log(2))
+
+    def judge(self, distances: np.ndarray, points: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+        """The chance that each clip is of a class, and the likelihood ratio against that.
+
+        Given their `points`, clips borrow from their neighbours in the pile.
+        """
+        values = _strangeness(distances, self._real)
+        nearest = np.where(self._real, distances, np.inf).argmin(1)
+        members, strangers, share = self._fit(values, nearest)
+        odd = self._odd_share(members)[nearest]
+        if points is not None:
+            order = np.argsort(nearest, kind="stable")
+            for block in np.array_split(order, -(-len(order) // BLOCK)):
+                values[block] = _smoothed(values[block], points[block], share)
+        strange = strangers.density(np.minimum(values, strangers.middle))  # further is never less strange
+        usual = members.density(np.maximum(values, members.middle))
+        known = (1 - share) * ((1 - odd) * usual + odd * strangers.density(values))
+        return known / (known + share * strange), strange / usual
+
+    def _fit(self, values: np.ndarray, nearest: np.ndarray) -> tuple[Curve, Curve, float]:
+        """The members' and the strangers' curves, and the share of strangers, by EM from the examples'."""
+        near = self._far - GAP
+        members = Curve(float(np.median(self._members.values)) if len(self._members.values) else near)
+        strangers, share = Curve(self._far), USUAL_SHARE
+        of_members = of_strangers = np.zeros(len(values))
+        for _ in range(12):
+            members = members.refitted(near, self._members, Sample(values, of_members))
+            strangers = strangers.refitted(self._far, self._strangers, Sample(values, of_strangers))
+            # Classes that overlap would otherwise pass for strangers to each other.
+            strangers = strangers._replace(middle=max(strangers.middle, members.middle + 1.5 * members.width))
+            odd = self._odd_share(members)[nearest]
+            of_members = (1 - share) * (1 - odd) * members.density(values)
+            of_strangers = share * strangers.density(np.minimum(values, strangers.middle))
+            total = of_members + of_strangers + (1 - share) * odd * strangers.density(values)
+            of_members, of_strangers = of_members / total, of_strangers / total
+            share = (of_strangers.sum() + 2 * USUAL_SHARE) / (len(values) + 2)
+        return members, strangers, share
+
+    def _odd_share(self, members: Curve) -> np.ndarray:
+        """For each class. One with a single source may reach much further, unless strangers are far off."""
+        reach = np.exp(-np.square((self._far - members.middle).clip(0.1) / (2 * GAP)))
+        return np.maximum(self._odd, self._untried * reach)
+
+
+def _strangeness(distances: np.ndarray, real: np.ndarray) -> np.ndarray:
+    """Log distance to the nearest real class, less most of that to others: some clips are far from all."""
+    distances = distances.astype(float).clip(0.1)
+    nearest = np.log(np.where(real, distances, np.inf).min(1))
+    if distances.shape[1] == 1:
+        return nearest
+    return nearest - 0.55 * np.log(distances.mean(1)) - 0.25 * np.log(np.partition(distances, 1, 1)[:, 1])
+
+
+def _smoothed(values: np.ndarray, points: np.ndarray, share: float) -> np.ndarray:
+    """Averaged with the neighbours'. Where strangers are rare, only mutual ones count: a lone one has none."""
+    count = min(NEIGHBOURS, len(values) // 4)
+    if not count:
+        return values
+    apart = squared_norms(points) - 2 * points @ points.T
+    np.fill_diagonal(apart, np.inf)
+    near = np.argpartition(apart, count, 1)[:, :count]
+    pull = (near[near] == np.arange(len(values))[:, None, None]).any(2).clip(min(1, 2 * share)) * 3 / count
+    smooth = values
+    for _ in range(3):
+        differences = (smooth[near] - values[:, None]).clip(-2 * WIDTH, 2 * WIDTH)
+        smooth = values + (pull * differences).sum(1) / (1 + pull.sum(1))
+    return smooth

@@ -39,7 +39,7 @@ def views_of(pooled: Mapping[str, np.ndarray]) -> Views:
             views[View(f"{stream}: camera", 0.6, breadth=0.05)] = vectors[..., -camera:]
         else:
             views[View(stream, 0.6, shows_scene=True)] = appearance(vectors)
-            views[View(f"{stream}: change", 2.0)] = vectors[..., vectors.shape[-1] // 2 :]
+            views[View(f"{stream}: change", 1.3)] = vectors[..., vectors.shape[-1] // 2 :]
     return views
 
 

@@ -9,8 +9,9 @@ from models.head.scoring import Scorer
 from models.head.streams import Views, softmax, squared_norms, take
 
 FOLDS = 5
-NEAR_COPY = 0.15  # of the squared distance that is usual between classes
+NEAR_COPY = 0.1  # of the squared distance that is usual between classes
 BLOCK = 500
+SLIP = 0.01  # the chance that a label is wrong whatever the features say
 
 
 @dataclass(frozen=True)
@@ -31,8 +32,7 @@ class HeldOut:
         losses = []
         for step in steps:
             right = softmax(np.exp(step) * self.logits)[np.arange(len(self.rows)), self.labels]
-            # The floor keeps one mislabelled example from making everything unsure.
-            losses.append(2 * step**2 - balanced @ np.log(right + 0.01 / self.logits.shape[1]))
+            losses.append(2 * step**2 - balanced @ np.log(right + SLIP / self.logits.shape[1]))
         return float(np.exp(steps[np.argmin(losses)]))
 
 
@@ -61,18 +61,17 @@ def near_copies(examples: Views, labels: np.ndarray) -> np.ndarray:
     scenes = [vectors for view, vectors in examples.items() if view.shows_scene] or [*examples.values()][:1]
     vectors = np.concatenate(scenes, 1)
     classes = [np.flatnonzero(labels == label) for label in np.unique(labels)]
-    if len(classes) > 1:
-        means = np.array([vectors[rows].mean(0) for rows in classes])
-        within = np.mean([vectors[rows].var(0).sum() for rows in classes])
-        between = 2 * (means.var(0, ddof=1).sum() + within)
-    else:
-        between = 2 * vectors.var(0).sum()
+    within = np.array([2 * vectors[rows].var(0, ddof=1).sum() for rows in classes if len(rows) > 1] or [0])
+    means = np.array([vectors[rows].mean(0) for rows in classes])
+    between = 2 * means.var(0, ddof=1).sum() + within.mean() / 2 if len(classes) > 1 else 0.6
+    # Where whole classes are this tight, each is most likely one shot, and its looser pairs are too.
+    limit = between * NEAR_COPY * (3 if np.median(within) < 1.5 * NEAR_COPY * between else 1)
     numbers = np.arange(len(labels))
     for rows in classes:
         own, norms = vectors[rows], squared_norms(vectors[rows])
         for start in range(0, len(rows), BLOCK):
             block = slice(start, start + BLOCK)
-            for near in norms[block, None] + norms - 2 * own[block] @ own.T <= NEAR_COPY * between + 1e-5:
+            for near in norms[block, None] + norms - 2 * own[block] @ own.T <= limit + 1e-5:
                 _unite(numbers, rows[near])
     return numbers
 
