@@ -34,7 +34,7 @@ def _clip(model: Any, runs: Tensor) -> Tensor:
 
 def _xclip(model: Any, runs: Tensor) -> Tensor:
     frames = _clip(model, runs).view(-1, model.config.vision_config.num_frames, model.config.projection_dim)
-    return model.mit(frames).last_hidden_state.flatten(0, 1)
+    return model.mit(frames)[0].flatten(0, 1)
 
 
 def _dinov2(model: Any, runs: Tensor) -> Tensor:

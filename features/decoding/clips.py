@@ -1,5 +1,6 @@
 """One file to what each of its streams sees, from one decoding."""
 
+import math
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -8,13 +9,13 @@ import numpy as np
 from PIL import Image
 
 from features import thumbnails
-from features.backbones.catalogue import MOTION
+from features.backbones.catalogue import MOTION, uses_transformers
 from features.decoding.frame_folders import open_picture
 from features.decoding.geometry import crop, scaled_size
 from features.decoding.messages import Request
 from features.decoding.pictures import Picture
 from features.decoding.video import Scaling, Video, read_video
-from features.recipe import FLOW_STACK, nearest_multiple
+from features.recipe import FLOW_STACK, Preprocessing, nearest_multiple
 
 
 class Crop(NamedTuple):
@@ -53,7 +54,9 @@ class Frames:
         self.number = 0  # of the next row
 
     def only_scaling(self) -> Scaling | None:
-        return scaled_size(*self.video.size, self.wants), self.wants.interpolation
+        return (
+            None if self.wants.run else (scaled_size(*self.video.size, self.wants), self.wants.interpolation)
+        )
 
     def take(self, picture: Picture, stream: int) -> Iterator[Crop]:
         """The rows that this picture completes."""
@@ -80,6 +83,9 @@ class Frames:
         size = scaled_size(*picture.size, self.wants)
         if self._is_like_decord:
             return picture.scaled_like_decord(size)
+        if self.wants.run:  # FFmpeg's filters differ from these libraries' by up to 0.001 in cosine
+            width, height = map(round, picture.size)
+            return _resized(Image.fromarray(picture.scaled((width, height))), self.wants)
         return picture.scaled(size, self.wants.interpolation)
 
     def _row(self, window: list[int]) -> np.ndarray:
@@ -156,18 +162,23 @@ def _kind(request: Request) -> type[Frames]:
     return MotionSteps if backbone.name == MOTION else FlowStacks if backbone.flow else Frames
 
 
+def _resized(image: Image.Image, wants: Preprocessing) -> np.ndarray:
+    method = Image.Resampling[wants.interpolation.upper()]
+    return np.asarray(image.resize(scaled_size(*image.size, wants), method))
+
+
 def _cropped(frame: np.ndarray, request: Request) -> np.ndarray:
     view = request.recipe.view
     down, across = np.random.default_rng([request.seed, view]).random(2) if view else (0.5, 0.5)
-    return crop(frame, request.preprocessing.crop, (down, across))
+    rounding = math.floor if uses_transformers(request.recipe.backbone.name) else round  # as its library does
+    return crop(frame, request.preprocessing.crop, (down, across), rounding)
 
 
 def _image(requests: Sequence[Request]) -> Iterator[Crop]:
     image = open_picture(requests[0].path)
     for stream, request in enumerate(requests):
         wants = request.preprocessing.framed(request.recipe)
-        method = Image.Resampling[wants.interpolation.upper()]
-        pixels = _cropped(np.asarray(image.resize(scaled_size(*image.size, wants), method)), request)
+        pixels = _cropped(_resized(image, wants), request)
         tile = thumbnails.shrink(pixels)
         for number in range(wants.multiple):  # to a video model, a picture is a clip that stands still
             yield Crop(stream, number, wants.multiple, 0.0, pixels, tile, "pillow")

@@ -1,5 +1,7 @@
 """Resizing and cropping, the same for every decoder."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from features.errors import UnreadableError
@@ -21,7 +23,9 @@ def scaled_size(width: float, height: float, preprocessing: Preprocessing) -> tu
     return (short, int(short * height / width)) if width <= height else (int(short * width / height), short)
 
 
-def crop(frame: np.ndarray, side: int, position: tuple[float, float] = (0.5, 0.5)) -> np.ndarray:
-    top = round((frame.shape[0] - side) * position[0])
-    left = round((frame.shape[1] - side) * position[1])
+def crop(
+    frame: np.ndarray, side: int, position: tuple[float, float], rounding: Callable[[float], int]
+) -> np.ndarray:
+    top = rounding((frame.shape[0] - side) * position[0])
+    left = rounding((frame.shape[1] - side) * position[1])
     return frame[top : top + side, left : left + side]

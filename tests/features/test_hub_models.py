@@ -18,7 +18,7 @@ from features.text import embed_classes
 from tests.features.extracting import cosines, drifting, extract, save_frames
 from tests.features.tiny_models import KINDS, LETTERS, save_tiny, tokenizer
 
-CLIPS = {"a/0": drifting(0), "b/0": drifting(1)}
+CLIPS = {"a/0": drifting(0), "b/0": drifting(1, size=(98, 64))}  # the second leaves an odd margin to crop
 DEVICES = [
     ("cpu", "fp32"),
     *(pytest.param("cuda", precision, marks=pytest.mark.cuda) for precision in ("fp32", "fp16")),
@@ -63,8 +63,9 @@ def test_the_rows_average_to_the_librarys_vector(kind, device, precision, videos
     given = {"backbone": str(tmp_path / kind), "frames": 4, "precision": precision}
     cache = extract(tmp_path / "work", videos, device, **given)
     expected = torch.stack([library_vector(kind, model, processor, clip[1::2]) for clip in CLIPS.values()])
+    least = 0.999 if precision == "fp16" else 0.9999
     assert cosines(*expected) < 0.99, "the model must tell the clips apart"
-    assert cosines(np.stack([cache[name].mean(0) for name in CLIPS]), expected).min() >= 0.999
+    assert cosines(np.stack([cache[name].mean(0) for name in CLIPS]), expected).min() >= least
     assert len(cache["a/0"]) == 4 and not np.allclose(cache["a/0"][0], cache["a/0"][-1], atol=0.01)
     assert bool(list(tmp_path.glob("work/backbones/*/fp32.onnx"))) == (device == "cpu")
 
@@ -163,7 +164,8 @@ def test_another_image_size_stretches_the_positions(xclip, videos):
     sizes = {"size": {"height": 64, "width": 64}, "do_center_crop": False}
     pixels = processor(list(CLIPS["a/0"][1::2]), return_tensors="pt", **sizes).pixel_values
     with torch.no_grad():
-        expected = model.get_video_features(pixels, interpolate_pos_encoding=True).pooler_output[0]
+        words = torch.tensor([tokenizer().encode("a").ids])
+        expected = model(words, pixels, interpolate_pos_encoding=True).video_embeds[0]
     assert cosines(cache["a/0"].mean(0), expected) >= 0.999
 
 
