@@ -1,6 +1,7 @@
 """Run the product as users do, on small generated videos."""
 
 import csv
+import gc
 import json
 import os
 import shutil
@@ -54,6 +55,8 @@ def luigi(task, workdir, *flags, fails=False, **options):
 
 def run(task, workdir, **flags):
     """The same in this process, which is far quicker. Raises the error that the command would print."""
+    if task == "Prune":
+        gc.collect()  # earlier jobs hold the work folder until they are collected
     command = getattr(tasks, task)(
         workdir=workdir, **{"run_name" if k == "run" else k: v for k, v in flags.items()}
     )

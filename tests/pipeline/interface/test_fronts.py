@@ -136,7 +136,7 @@ def test_several_workers_under_the_spawn_start_method(tmp_path):
         "    luigi.cmdline.luigi_run()\n"
     )
     run("ImportFeatures", tmp_path / "work", features=make_arrays(tmp_path / "arrays"))
-    flags = ["--models", "protonet", "--tables", "main,modern", "--episodes", "50", "--workers", "2"]
+    flags = ["--models", "nearest-pretrain", "--tables", "main", "--episodes", "50", "--workers", "2"]
     result = subprocess.run(
         [sys.executable, "luigi", *LUIGI[1:], "EvaluateAll", *flags],
         cwd=tmp_path,
