@@ -57,7 +57,7 @@ def variants(table: Table, split: Split) -> list[Table]:
 
 def _chosen_rows(table: Table, models: list[str], catalogue: Catalogue) -> tuple[Row, ...]:
     if not models:
-        return tuple(row for row in table.rows if row.model in catalogue.methods)
+        return table.rows
     rows = [row for row in table.rows if row.model in (*models, table.paired_with)]
     placed = {row.model for other in ([table] if table.compares_backbones else TABLES) for row in other.rows}
     joining = [

@@ -186,16 +186,12 @@ TABLES = (
     ),
 )
 
-_LIGHT_TRAINING = {"steps": 20, "validate_every": 10, "batch_episodes": 8, "validation_episodes": 500}
+# The demo shows every table in minutes, not what the methods can do.
+DEMO_EPISODES = 2000
+_LIGHT_TRAINING = {"steps": 10, "validate_every": 10, "batch_episodes": 8, "validation_episodes": 200}
 DEMO_PRESET: dict[str, dict[str, Any]] = {
     **dict.fromkeys(("cmn", "plain-cmn", "lstm-emb", "matching-net", "maml"), _LIGHT_TRAINING),
-    "trx": {"steps": 10, "validate_every": 10, "width": 256, "validation_episodes": 100, "max_episodes": 500},
-    "kv-memnn": {"steps": 25, "external_slots": 200},
-    "abstraction-memory": {
-        "steps": 20,
-        "hidden": 256,
-        "slot_width": 128,
-        "slots": 120,
-        "external_slots": 200,
-    },
+    "trx": {"steps": 10, "validate_every": 10, "width": 128, "validation_episodes": 50, "max_episodes": 300},
+    "kv-memnn": {"steps": 25, "external_slots": 200, "memory_samples": 5},
+    "abstraction-memory": {"steps": 10, "hidden": 128, "slot_width": 64, "slots": 120, "external_slots": 200},
 }

@@ -24,7 +24,7 @@ from pipeline.experiments.tune_job import Tune
 from pipeline.runtime.settings import Overrides, resolve
 from pipeline.runtime.workspace import Workspace
 from pipeline.tables.choosing import chosen_tables, variants
-from pipeline.tables.definitions import DEMO_PRESET, Row, Table
+from pipeline.tables.definitions import DEMO_EPISODES, DEMO_PRESET, Row, Table
 
 Planned = TypeVar("Planned", bound=ResultJob)
 
@@ -79,6 +79,7 @@ class Plan:
         self.splits, self.kind = [*videos, *images], "videos" if videos else "images"
         if videos and videos[0].manifest("train").name == DEMO_NAME:
             self._catalogue, self.kind = Catalogue(evaluation.models or (), (DEMO_PRESET, *layers)), "demo"
+            self.evaluation = resolve(Evaluation, {"episodes": DEMO_EPISODES, **given})
         datasets = {data.key: data for split in self.splits for data in split.datasets}
         self.stage1 = Stage1(space, list(datasets.values()))
 
