@@ -21,7 +21,7 @@ class Space:
         self.shares = {view: weight * total for view, (weight, _, total) in weighed.items()}
         # The squared distance that is expected between a new clip and its class's true centre.
         self.noise = np.sum([weight * noise for weight, noise, _ in weighed.values()], 0)
-        self._axes = self._shrink = None
+        self._residuals = self._shrink = None
         centres = self.join(means)
         if self.sizes.max() > 1:
             rows = _spread_over_classes(members)
@@ -37,20 +37,20 @@ class Space:
         return self._whiten(self.join(views))
 
     def _whiten(self, points: np.ndarray) -> np.ndarray:
-        if self._axes is None or self._shrink is None:
+        if self._residuals is None or self._shrink is None:
             return points
-        return points - (points @ self._axes.mT * self._shrink) @ self._axes
+        return points - points @ self._residuals.mT @ self._shrink @ self._residuals
 
     def _learn_noise(self, residuals: np.ndarray, sizes: np.ndarray) -> None:
         """Whiten by the scatter within classes plus a ridge, as in regularised discriminant analysis."""
-        ridge = self.noise[..., None]
-        scatter, mixes = np.linalg.eigh(residuals @ residuals.mT)
-        scatter = scatter.clip(1e-6 * ridge)
-        kept = ridge / (scatter + ridge)
-        self._axes = mixes.mT @ residuals
-        self._shrink = (kept / ridge / (1 + np.sqrt(kept)))[..., None, :]  # (1 - sqrt(kept)) / scatter
+        ridge, identity = self.noise[..., None], np.eye(len(sizes), dtype=np.float32)
+        factor = np.linalg.cholesky(residuals @ residuals.mT + ridge[..., None] * identity)
+        inverse = _inverse_of_lower(factor)
+        # A square root of I - R'(RR' + ridge)^-1 R that needs no eigenvectors, as in square-root filters.
+        self._shrink = inverse.mT @ _inverse_of_lower(factor + np.sqrt(ridge)[..., None] * identity)
+        self._residuals = residuals
         # An example's leverage gives its distance had it been left out, which is what a new clip sees.
-        leverage = (np.square(mixes) @ (1 - kept)[..., None])[..., 0] * sizes / (sizes - 1)
+        leverage = (1 - ridge * squared_norms(inverse.mT)) * sizes / (sizes - 1)
         left_out = ridge * leverage / (1 - leverage).clip(1e-3)
         self.noise = left_out.mean(-1).clip(FLOOR * self.noise, self.noise)
 
@@ -70,6 +70,16 @@ def _weigh(
     noise = (scatter + PRIOR_EXAMPLES * guess) / (freedom + PRIOR_EXAMPLES) + floor
     total = total + floor
     return view.breadth * np.maximum(1 / noise - 1 / total, FLOOR / total), noise, total
+
+
+def _inverse_of_lower(factor: np.ndarray) -> np.ndarray:
+    """By forward substitution over all episodes at once: NumPy has no batched triangular solver."""
+    inverse = np.zeros_like(factor)
+    for row in range(factor.shape[-1]):
+        inverse[..., row, :row] = -(factor[..., row, None, :row] @ inverse[..., :row, :row])[..., 0, :]
+        inverse[..., row, row] = 1
+        inverse[..., row, : row + 1] /= factor[..., row, row, None]
+    return inverse
 
 
 def _spread_over_classes(members: np.ndarray) -> np.ndarray:

@@ -120,7 +120,7 @@ def _strangeness(distances: np.ndarray, real: np.ndarray) -> np.ndarray:
 
 
 def _smoothed(values: np.ndarray, points: np.ndarray, share: float) -> np.ndarray:
-    """Averaged with the neighbours'. Where strangers are rare, only mutual ones count: a lone one has none."""
+    """Averaged over neighbours. Where strangers are rare only mutual ones count: a lone one has none."""
     count = min(NEIGHBOURS, len(values) // 4)
     if not count:
         return values
