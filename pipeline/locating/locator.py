@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from features.errors import UserError
-from models.head.classifier import Head
 from pipeline.data.collection import Item
 from pipeline.data.groups import groups_of
 from pipeline.labelling.answers import Answer
@@ -18,6 +17,7 @@ from pipeline.labelling.events_file import Event, outside
 from pipeline.labelling.examples import Clip
 from pipeline.labelling.model import Classifier
 from pipeline.locating import search
+from pipeline.locating.judging import Judge
 from pipeline.locating.recordings import Footage, Span, Stretch
 from pipeline.locating.settings import FPS, Locating
 from pipeline.locating.tracks import Rows, Tracks, stacked
@@ -92,31 +92,27 @@ class Locator:
         classes = self._classifier.classes(one.label for one in examples)
         closed = self._classifier.closed and len(classes) > 1
         examples = [one for one in examples if not (closed and one.label == NONE)]
-        head, owners = self._learn(examples, classes + [NONE] * any(one.label == NONE for one in examples))
+        judge, owners = self._learn(examples, classes, closed)
         searched = self._footage.recordings if recordings is None else recordings
         stretches = [run for recording in searched for run in self._tracks.readable(recording)]
         events = []
-        for stretch, found in self._search.events(stretches, head, len(classes), closed):
+        for stretch, found in self._search.events(stretches, judge):
             like = examples[owners[found.nearest]].id if found.nearest >= 0 else ""
             events.append(Event(stretch.item.id, *found.span, classes[found.label], found.confidence, like))
         return [event for event in events if event.end - event.start >= self._settings.shortest]
 
-    def _learn(self, examples: list[Example], classes: list[str]) -> tuple[Head, np.ndarray]:
-        """The head, and the example that each of its windows is cut from."""
+    def _learn(self, examples: list[Example], real: list[str], closed: bool) -> tuple[Judge, np.ndarray]:
+        """The judge, and the example that each of its windows is cut from."""
+        classes = real + [NONE] * any(one.label == NONE for one in examples)
         most = int(np.clip(ALL_WINDOWS // max(1, len(examples)), 1, EXAMPLE_WINDOWS))
         windows = [self._windows_of(one, most) for one in examples]
         owners = np.repeat(np.arange(len(examples)), [len(next(iter(one.values()))) for one in windows])
         ids, named = [one.id for one in examples], {one.id: one.group for one in examples if one.group}
         groups = groups_of(ids, named, self._classifier.group_rule)
-        head = Head(
-            stacked(windows),
-            np.array([classes.index(one.label) for one in examples], int)[owners],
-            len(classes),
-            [groups[owner] or f"example {owner}" for owner in owners],
-            self._classifier.name_vectors(classes) or None,
-            classes.index(NONE) if NONE in classes else None,
-        )
-        return head, owners
+        labels = np.array([classes.index(one.label) for one in examples], int)[owners]
+        sources = [groups[owner] or f"example {owner}" for owner in owners]
+        names = self._classifier.name_vectors(classes)
+        return Judge(classes, stacked(windows), labels, sources, names, closed), owners
 
     def _windows_of(self, example: Example, most: int) -> Rows:
         source = example.source
@@ -135,15 +131,20 @@ class Locator:
 
     def _answered(self, answers: Sequence[Answer]) -> list[Example]:
         present, stretches = {one.fingerprint: one for one in self._footage.recordings}, []
+        labelled = defaultdict(list)
+        for answer in answers:
+            labelled[answer.fingerprint] += [answer.span] if answer.label and answer.span else []
         for answer in answers:
             whole = present.get(answer.fingerprint) or self._footage.recall(answer.video, answer.fingerprint)
-            # What is left when an event's end is nudged says nothing of how "no event" looks.
-            if whole and answer.span and (answer.label or answer.span[1] - answer.span[0] >= self.window / 2):
-                start, end = answer.span
-                item = Item(
-                    f"{whole.item.id}@{start:g}-{end:g}", answer.label, whole.item.path, span=answer.span
-                )
-                stretches += [replace(whole.within(start, end), item=item)] * (start < whole.end)
+            if not (whole and answer.span):
+                continue
+            # The sliver left when an event's end is nudged says nothing of how "no event" looks.
+            spans = [answer.span] if answer.label else outside(answer.span, labelled[answer.fingerprint], 0)
+            for start, end in spans:
+                if start < min(end, whole.end) and (answer.label or end - start >= self.window / 2):
+                    name = f"{whole.item.id}@{start:g}-{end:g}"
+                    item = Item(name, answer.label, whole.item.path, span=(start, end))
+                    stretches.append(replace(whole.within(start, end), item=item))
         return self._readable(stretches)
 
 
