@@ -15,8 +15,10 @@ from pipeline.labelling.class_names import ClassNames, loosely
 from pipeline.labelling.shared_sheet import ANSWER, PREDICTION, Row, SharedSheet
 
 COLUMNS = ("video", "start", "end", "label", "confidence", "label_source", "row_key")
-# The recording, the times in hundredths, prediction or answer, a digest of the label, and which writing.
-STAMP = re.compile(r"e([0-9a-f]{8})-(\d+)-(\d+)-([pa])([0-9a-f]{4})-([0-9a-f]{4})")
+# The event's key (times are in hundredths), whether it is a prediction or an answer, and which writing.
+STAMP = re.compile(
+    r"(?P<key>e(?P<video>\w{8})-(?P<start>\d+)-(?P<end>\d+)-(?P<label>\w{4}))-(?P<source>[pa])\w{4}"
+)
 SLIVER = 0.5  # seconds: less than this of a predicted event is not left beside an answer
 Span = tuple[float, float]
 
@@ -37,7 +39,8 @@ class Event:
 
 
 def answer_for(event: Event, fingerprint: str) -> Answer:
-    key = "e{}-{:.0f}-{:.0f}".format(digest(fingerprint)[:8], *(100 * time for time in event.span))
+    start, end = (round(100 * time) for time in event.span)
+    key = f"e{digest(fingerprint)[:8]}-{start}-{end}-{_mark(event.label)}"
     return Answer(key, event.video, fingerprint, event.label, event.span)
 
 
@@ -100,39 +103,36 @@ class EventsFile:
         """Enter in the journal the rows that were added, edited, accepted or deleted in the file."""
         answers.refresh()
         names = ClassNames([*classes, *(answer.label for answer in answers.current.values())])
-        changes: list[tuple[Event | None, Event | None]] = [(old, None) for old in self._deleted()]
-        is_rounded = self._is_rounded()
-        for row, event in self._events:
-            stamp = STAMP.fullmatch(row.text("row_key"))
-            if not event:
+        steps = [self._change(stamp, None) for stamp in self._deleted()]
+        is_rounded, standing = self._is_rounded(), set()
+        for row, typed in self._events:
+            if not typed:
                 continue
-            event = replace(event, label=names.meant_by(event.label))
-            old = self._written(row.text("row_key"))
-            if not (stamp and old):
-                changes += [(None, event)] if event.label else []
-                continue
-            if is_rounded:
-                event = replace(event, start=old.start, end=old.end)
-            key = self._key(old)
-            says_answer = row.text("label_source").lower() not in ("", PREDICTION)
-            is_new_answer = key not in answers.ever if stamp[4] == "a" else says_answer
-            if event.span != old.span or _mark(event.label) != stamp[5] or is_new_answer:
-                changes.append((old, event))
-        steps = [change(old, new, self._recordings[(old or new).video]) for old, new in changes]  # type: ignore[union-attr]
-        given = sorted(
-            (answer for step in steps for answer in step[0]), key=lambda answer: bool(answer.label)
-        )
-        # A row copied to make another leaves the original standing.
-        standing = {self._key(event) for _, event in self._events if event and event.label}
+            event, stamp = (
+                replace(typed, label=names.meant_by(typed.label)),
+                STAMP.fullmatch(row.text("row_key")),
+            )
+            if stamp and (old := self._written(stamp[0])):
+                event = replace(event, start=old.start, end=old.end) if is_rounded else event
+                says_answer = row.text("label_source").lower() not in ("", PREDICTION)
+                is_new_answer = stamp["key"] not in answers.ever if stamp["source"] == "a" else says_answer
+                if self._key(event) != stamp["key"] or is_new_answer:
+                    steps.append(self._change(stamp[0], event))
+            elif event.label:
+                steps.append(change(None, event, self._recordings[event.video]))
+            if event.label:
+                standing |= {self._key(event), self._key(replace(event, label=""))}
+        # A row that was copied to make another leaves the original standing.
         answers.record(
-            [answer for answer in given if answer.label or answer.key not in standing],
-            [key for step in steps for key in step[1] if key not in standing],
+            [answer for given, _ in steps for answer in given if answer.label or answer.key not in standing],
+            [key for _, withdrawn in steps for key in withdrawn if key not in standing],
         )
 
     def write(self, events: Sequence[Event]) -> bool:
         """The events from `with_answers`. False, with nothing written, if the file was saved meanwhile."""
-        stamps = [f"{self._key(event)}-{event.label_source[0]}{_mark(event.label)}" for event in events]
-        stamps = [f"{stamp}-{writing}" for writing in [digest(stamps)[:4]] for stamp in stamps]
+        stamps = [f"{self._key(event)}-{event.label_source[0]}" for event in events]
+        writing = digest(stamps)[:4]
+        stamps = [stamp + writing for stamp in stamps]
         rows = [
             Row(
                 dict(
@@ -166,14 +166,20 @@ class EventsFile:
         write_record(self._ledger, stamps=stamps)
         return True
 
+    def _change(self, stamp: str, new: Event | None) -> tuple[list[Answer], list[str]]:
+        old, key = self._written(stamp), stamp.rpartition("-")[0]
+        assert old
+        given, _ = change(old, new, self._recordings[(new or old).video])
+        return given, [key] * (key not in {answer.key for answer in given})
+
     def _key(self, event: Event) -> str:
         return answer_for(event, self._recordings[event.video]).key
 
     def _event(self, row: Row) -> Event | None:
         stamp = STAMP.fullmatch(row.text("row_key"))
         video = row.text("video")
-        if stamp and (video not in self._recordings or stamp[1] not in self._by_mark):
-            video = self._by_mark.get(stamp[1], "")
+        if stamp and (video not in self._recordings or stamp["video"] not in self._by_mark):
+            video = self._by_mark.get(stamp["video"], "")
         if video not in self._recordings:
             return None
         start, end = seconds(row.text("start")), seconds(row.text("end"))
@@ -186,18 +192,18 @@ class EventsFile:
 
     def _written(self, key: str) -> Event | None:
         stamp = STAMP.fullmatch(key)
-        if not (stamp and stamp[1] in self._by_mark):
+        if not (stamp and stamp["video"] in self._by_mark):
             return None
-        return Event(self._by_mark[stamp[1]], int(stamp[2]) / 100, int(stamp[3]) / 100, "")
+        return Event(self._by_mark[stamp["video"]], int(stamp["start"]) / 100, int(stamp["end"]) / 100, "")
 
-    def _deleted(self) -> list[Event]:
+    def _deleted(self) -> list[str]:
         """Only a copy of the latest writing can show that a row was deleted."""
         written: list[str] = []
         with suppress(FileNotFoundError, UserError):
             written = read_record(self._ledger)["stamps"]
         present = {row.text("row_key") for row in self._sheet.rows}
-        missing = [self._written(key) for key in written if key not in present]
-        return [event for event in missing if event] if len(missing) < len(written) else []
+        missing = [stamp for stamp in written if stamp not in present]
+        return list(filter(self._written, missing)) if len(missing) < len(written) else []
 
     def _is_rounded(self) -> bool:
         """Whether a spreadsheet has saved every time with fewer decimals, which moves no event."""
@@ -219,7 +225,7 @@ def _mark(label: str) -> str:
 
 def _is_relabelled(row: Row) -> bool:
     stamp = STAMP.fullmatch(row.text("row_key"))
-    return not stamp or stamp[5] != _mark(row.text("label"))
+    return not stamp or stamp["label"] != _mark(row.text("label"))
 
 
 def _rounded(confidence: float | None) -> float | None:

@@ -114,7 +114,10 @@ class LabelsFile:
         ]
         lines = sorted([*rows.values(), *kept], key=lambda row: (row.place is None, row.place or 0))
         if rank:
-            lines.sort(key=_likeness, reverse=True)
+            likeness = {
+                id(rows[key]): _likeness(row) for key, row in zip(self._pile, predictions, strict=True)
+            }
+            lines.sort(key=lambda row: -likeness.get(id(row), 0))
         return self._sheet.write(lines)
 
     def _row(self, key: str, prediction: Prediction) -> Row:
@@ -132,11 +135,9 @@ def _mark(label: str) -> str:
     return digest(label.strip())[:6]
 
 
-def _likeness(row: Row) -> float:
-    """To the only class."""
-    if row.cells.get("label"):
-        return 1 + (row.cells["confidence"] or 1)
-    return row.cells.get("runner_up_confidence") or 0
+def _likeness(row: Prediction) -> float:
+    """To the only class, before rounding makes the best matches equal."""
+    return 2 if row.label and row.label_source == ANSWER else row.confidence or 0
 
 
 def _is_edited(row: Row, meant: str) -> bool:

@@ -104,7 +104,7 @@ class SharedSheet:
 
         is_new = not self.present
         book = openpyxl.Workbook() if is_new else openpyxl.load_workbook(self.path)
-        sheet = book.worksheets[0] if is_new else book[self._worksheet]
+        sheet: Any = book.worksheets[0] if is_new else book[self._worksheet]
         old_rows = [] if is_new else list(sheet.iter_rows(min_row=1, min_col=1))
         moved = {number for number, (place, _) in enumerate(changes) if place != number}
         if moved or len(old_rows) > len(changes):

@@ -63,7 +63,7 @@ def estimate_lines(judged: Judged) -> list[str]:
     if not judged.examples:
         return ["With names alone there is no estimate of accuracy, and every video gets a class."]
     pairs = [" and ".join(judged.examples[n].id for n in alike[:2]) for alike in judged.verdicts.copies]
-    copies = [f"Near-copies, which count as one source: {_some(pairs)}."] if pairs else []
+    copies = [f"These look nearly the same, so they count as one source: {_some(pairs)}."] if pairs else []
     if estimate is None:
         return [
             "There is no estimate of accuracy, and confidences are rough: that takes a class with two "

@@ -33,7 +33,7 @@ class RecordingsSession(Session):
         super().__init__(job.csv, job.answers, job.locator.classes([]))
         self._job = job
         self._prints = {item.id: fingerprint for item, fingerprint, _ in job.recordings}
-        self._recordings = {
+        self._recordings: dict[str, dict[str, Any]] = {
             item.id: {
                 "video": item.id,
                 "media": self.media.add(item, fingerprint, seconds=duration),

@@ -44,6 +44,13 @@ def test_moved_deleted_relabelled_and_added_events_are_kept(path):
     assert rerun(path, name="renamed.mp4") == expected[1:]
 
 
+def test_a_copied_row_adds_a_second_label_to_the_same_span(path):
+    first, *rest = read_csv(path)
+    save(path, [first | {"label_source": "answer"}, first | {"label": "jump"}, *rest])
+    for _ in range(2):
+        assert sorted(rerun(path)[:2]) == [(1.24, 3.5, "jump", "a"), (1.24, 3.5, "run", "a")]
+
+
 def test_rounding_by_a_spreadsheet_moves_nothing(path):
     rows = [row | {edge: f"{float(row[edge]):.1f}" for edge in ("start", "end")} for row in read_csv(path)]
     save(path, rows[::-1])
