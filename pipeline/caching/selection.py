@@ -36,7 +36,7 @@ from pipeline.data.splits import (
 from pipeline.runtime.settings import resolve
 from pipeline.runtime.workspace import Workspace, log
 
-DEMO_EXTRACTION = {"frames": 4}
+DEMO_EXTRACTION = {"frames": 4, "image_size": 128}
 
 
 def select_videos(
@@ -168,7 +168,7 @@ def _demo(space: Workspace, chosen: Given, is_asked_for: bool) -> Dataset:
     from pipeline.data.demo import generate
 
     folder = space.root / "demo"
-    settings = on_top_of(DEMO_EXTRACTION, chosen) | {"videos": folder}
+    settings = on_top_of({"backbone": RESNET50} | DEMO_EXTRACTION, chosen) | {"videos": folder}
     extraction = resolve(Extraction, settings)
     if not is_asked_for and holds_real_data(space, recipe_for(extraction)):
         raise UserError(
