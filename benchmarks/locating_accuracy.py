@@ -23,7 +23,7 @@ from pipeline.runtime.workspace import Workspace
 
 RATE, SHOTS, DRAWS = 25, 3, 20
 # Places among each class's clips. Every UCF101 clip has its own source, and a Weizmann place is one person.
-JOINED, EXAMPLES, DEVELOPMENT = (0, 1, 2), (3, 4, 5, 6), (7, 8)
+JOINED, EXAMPLES, DEVELOPMENT = (0, 1, 2), (3, 4, 5, 6), (7, 8, 9, 10, 11)
 FAMILIES = {"UCF101": (str.isupper, (320, 240)), "Weizmann": (str.islower, (180, 144))}
 Truth = list[tuple[float, float, str]]
 
@@ -55,7 +55,7 @@ def joined_footage(
     classes = [sorted(folder.iterdir()) for folder in sorted((data / "actions").iterdir())]
     classes = [clips for clips in classes if belongs(clips[0].parent.name[0])]
     folder, truth = space.root / "joined" / family, {}
-    for place in places:
+    for place in (place for place in places if place < max(map(len, classes))):
         clips = [clips[place] for clips in classes if place < len(clips)]
         order = np.random.default_rng(place).permutation(len(clips))
         truth[f"{place}.mp4"] = join(folder / f"{place}.mp4", [clips[n] for n in order], size)

@@ -5,12 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from models.head.classifier import Head
-from models.head.streams import MOTION
 from pipeline.labelling.class_names import NONE
-from pipeline.locating.tracks import Rows
+from pipeline.locating.tracks import Rows, Windows
 
 NONE_WEIGHT = 0.4  # on the odds of "none": a window of a recording is less tidy than an example
-STILLER = 0.5  # a window with under this share of the least motion in a class's examples is not of it
+STILLER = 0.25  # a window with under this share of the least motion in a class's examples is not of it
 
 
 class Judge:
@@ -19,30 +18,27 @@ class Judge:
     def __init__(
         self,
         classes: Sequence[str],
-        examples: Rows,
+        examples: Windows,
         labels: np.ndarray,
         groups: list[str],
         names: Rows,
         closed: bool,
     ) -> None:
         none = classes.index(NONE) if NONE in classes else None
-        self._head = Head(examples, labels, len(classes), groups, names or None, none)
+        self._head = Head(examples.pooled, labels, len(classes), groups, names or None, none)
         self._n_real, self._closed = len(classes) - (none is not None), closed
         # Most of a long recording is often an empty scene, which to the head lies between all the classes.
         self._least_motion = np.zeros(self._n_real)
-        if MOTION in examples and not closed:
-            amounts = np.linalg.norm(examples[MOTION], axis=1)
-            for label in set(labels.tolist()) - {none}:
-                self._least_motion[label] = STILLER * amounts[labels == label].min()
+        for label in set() if closed else set(labels.tolist()) - {none}:
+            self._least_motion[label] = STILLER * examples.motion[labels == label].min()
 
-    def __call__(self, windows: Rows) -> tuple[np.ndarray, np.ndarray]:
+    def __call__(self, windows: Windows) -> tuple[np.ndarray, np.ndarray]:
         """The chance of each class, and unless closed of none; and each class's nearest example."""
-        said = self._head.label(windows, closed=self._closed, use_pile=False)
+        said = self._head.label(windows.pooled, closed=self._closed, use_pile=False)
         real = said.probabilities[:, : self._n_real] + 1e-30
         known = said.known / (said.known + NONE_WEIGHT * (1 - said.known))
         chances = real / real.sum(1, keepdims=True) * known[:, None]
-        if MOTION in windows:
-            chances *= np.linalg.norm(windows[MOTION], axis=1, keepdims=True) >= self._least_motion
+        chances *= windows.motion[:, None] >= self._least_motion
         if not self._closed:
             chances = np.column_stack([chances, (1 - chances.sum(1)).clip(0)])
         return chances.astype(np.float32), said.nearest[:, : self._n_real].astype(np.int32)

@@ -20,7 +20,7 @@ from pipeline.locating import search
 from pipeline.locating.judging import Judge
 from pipeline.locating.recordings import Footage, Span, Stretch
 from pipeline.locating.settings import FPS, Locating
-from pipeline.locating.tracks import Rows, Tracks, stacked
+from pipeline.locating.tracks import Tracks, Windows
 from pipeline.runtime.settings import resolve
 from pipeline.runtime.workspace import Workspace
 
@@ -66,7 +66,7 @@ class Locator:
             footage.check_classes({one.label for one in self._given}, footage.dataset.cache.skipped)
         self._width = self._tracks.steps(self._settings.window or _window_for(self._given))
         self._search = search.Search(self._tracks, self._width)
-        self._windows: dict[tuple[object, int], Rows] = {}  # of examples, pooled
+        self._windows: dict[tuple[object, int], Windows] = {}  # of examples
         self.example_items: dict[str, Item] = _items(self._given)
 
     @property
@@ -106,15 +106,15 @@ class Locator:
         classes = real + [NONE] * any(one.label == NONE for one in examples)
         most = int(np.clip(ALL_WINDOWS // max(1, len(examples)), 1, EXAMPLE_WINDOWS))
         windows = [self._windows_of(one, most) for one in examples]
-        owners = np.repeat(np.arange(len(examples)), [len(next(iter(one.values()))) for one in windows])
+        owners = np.repeat(np.arange(len(examples)), [len(one.motion) for one in windows])
         ids, named = [one.id for one in examples], {one.id: one.group for one in examples if one.group}
         groups = groups_of(ids, named, self._classifier.group_rule)
         labels = np.array([classes.index(one.label) for one in examples], int)[owners]
         sources = [groups[owner] or f"example {owner}" for owner in owners]
         names = self._classifier.name_vectors(classes)
-        return Judge(classes, stacked(windows), labels, sources, names, closed), owners
+        return Judge(classes, Windows.stacked(windows), labels, sources, names, closed), owners
 
-    def _windows_of(self, example: Example, most: int) -> Rows:
+    def _windows_of(self, example: Example, most: int) -> Windows:
         source = example.source
         if (source, most) not in self._windows:
             self._windows[source, most] = self._search.example_windows(source, example.seconds, most)

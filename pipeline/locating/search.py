@@ -5,17 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from models.head.streams import pool
 from pipeline.labelling.examples import Clip
 from pipeline.locating.judging import Judge
 from pipeline.locating.recordings import Span, Stretch
 from pipeline.locating.segments import REACH, best_path, novelty, runs, windows_around
-from pipeline.locating.tracks import Rows, Track, Tracks, stacked
+from pipeline.locating.tracks import Track, Tracks, Windows
 
 BLOCK_STEPS = 1024  # of a recording, read at once
 PILE_STEPS = 8192  # judged together, since the head learns from the pile how common "none" is
 REMEMBERED_BYTES = 300_000_000  # of pooled windows, kept for the search after the next answer
-POOLED_ROWS = 16_384  # at once
 FLOOR = 0.02  # added to each chance, so that no one window can force an event
 NOVELTY_RANGE = (0.5, 8.0)
 CHANGE_COST = 1.0  # in log chance for each step of the window, where the picture changes as usual
@@ -29,7 +27,7 @@ class Found(NamedTuple):
 
 
 class Block(NamedTuple):
-    windows: Rows  # pooled
+    windows: Windows
     which: np.ndarray  # each step's window
     novelty: np.ndarray
 
@@ -46,17 +44,17 @@ class Search:
         self._blocks: dict[tuple[Stretch, int], Block] = {}
         self._bytes = 0
 
-    def example_windows(self, source: Stretch | Clip, seconds: float, most: int) -> Rows:
+    def example_windows(self, source: Stretch | Clip, seconds: float, most: int) -> Windows:
         """Pooled windows that overlap by half, or fewer spread over the example."""
         steps, width = self._tracks.steps(seconds), self._width
         count, spare = int(np.clip(round(2 * steps / width - 1), 1, most)), max(0, steps - width)
         starts = np.round(np.linspace(0, spare, count) if count > 1 else [spare / 2]).astype(int)
         if isinstance(source, Clip):
-            return self._pooled(self._tracks.of_clip(source.rows, seconds), starts, width)
+            return self._tracks.of_clip(source.rows, seconds).windows(starts, width)
         if steps <= BLOCK_STEPS:
-            return self._pooled(self._tracks.read(source), starts, width)
+            return self._tracks.read(source).windows(starts, width)
         pieces = (self._read(source, at, at + width) for at in starts)
-        return stacked([self._pooled(piece, np.zeros(1, int), width) for piece in pieces])
+        return Windows.stacked([piece.windows(np.zeros(1, int), width) for piece in pieces])
 
     def events(self, stretches: Sequence[Stretch], judge: Judge) -> Iterator[tuple[Stretch, Found]]:
         """Each stretch must be cached from end to end."""
@@ -97,9 +95,9 @@ class Search:
         # Sorted by width, so that the windows of each width are pooled together and stay in order.
         windows, which = np.unique(windows_around(novel, self._width)[own], axis=0, return_inverse=True)
         widths, starts = windows.T
-        pooled = stacked([self._pooled(track, starts[widths == width], width) for width in np.unique(widths)])
-        block = Block(pooled, which.ravel(), novel[own])
-        self._bytes += sum(vectors.nbytes for vectors in pooled.values())
+        cut = Windows.stacked([track.windows(starts[widths == width], width) for width in np.unique(widths)])
+        block = Block(cut, which.ravel(), novel[own])
+        self._bytes += sum(vectors.nbytes for vectors in cut.pooled.values())
         if self._bytes <= REMEMBERED_BYTES:
             self._blocks[stretch, first] = block
         return block
@@ -108,14 +106,9 @@ class Search:
         step = stretch.seconds / self._tracks.steps(stretch.seconds)
         return self._tracks.read(stretch.within(stretch.start + first * step, stretch.start + stop * step))
 
-    def _pooled(self, track: Track, starts: np.ndarray, width: int) -> Rows:
-        size = max(1, POOLED_ROWS // (width * sum(rows.shape[1] for rows in track.rows.values())))
-        batches = (track.windows(starts[at : at + size], width) for at in range(0, len(starts), size))
-        return stacked([{name: pool(name, rows) for name, rows in batch.items()} for batch in batches])
-
 
 def _judged(blocks: list[Block], judge: Judge) -> Iterator[Judged]:
-    chances, nearest = judge(stacked([block.windows for block in blocks]))
+    chances, nearest = judge(Windows.stacked([block.windows for block in blocks]))
     offset = 0
     for block in blocks:
         rows = offset + block.which

@@ -11,9 +11,23 @@ from features.fingerprints import span_fingerprint
 from features.recipe import Recipe
 from features.shards import read_rows
 from features.store import Store
+from models.head.streams import MOTION, pool, squared_norms
 from pipeline.locating.recordings import Span, Stretch
 
 Rows = dict[str, np.ndarray]  # by stream
+POOLED_ROWS = 4096  # at once
+
+
+@dataclass(frozen=True)
+class Windows:
+    pooled: Rows  # (windows, width)
+    motion: np.ndarray  # how much moves in each; zeros without that stream
+
+    @classmethod
+    def stacked(cls, parts: Sequence["Windows"]) -> "Windows":
+        streams = parts[0].pooled if parts else ()
+        pooled = {name: np.concatenate([part.pooled[name] for part in parts]) for name in streams}
+        return cls(pooled, np.concatenate([np.zeros(0), *(part.motion for part in parts)]))
 
 
 @dataclass(frozen=True)
@@ -23,17 +37,19 @@ class Track:
     def __len__(self) -> int:
         return len(next(iter(self.rows.values())))
 
-    def windows(self, starts: np.ndarray, width: int) -> Rows:
-        """(windows, rows, dim). A track shorter than `width` is its own window."""
+    def windows(self, starts: np.ndarray, width: int) -> Windows:
+        """A track shorter than `width` steps is its own window."""
         steps = starts[:, None] + np.arange(min(width, len(self)))
-        return {
-            name: rows[steps].reshape(len(starts), -1, rows.shape[-1]).astype(np.float32)
-            for name, rows in self.rows.items()
-        }
-
-
-def stacked(parts: Sequence[Rows]) -> Rows:
-    return {name: np.concatenate([part[name] for part in parts]) for name in (parts[0] if parts else ())}
+        n_rows = steps.size * sum(rows.shape[1] for rows in self.rows.values())
+        parts = []
+        for batch in np.array_split(steps, min(len(steps), 1 + n_rows // POOLED_ROWS)):
+            cut = {
+                name: rows[batch].reshape(len(batch), -1, rows.shape[-1]).astype(np.float32)
+                for name, rows in self.rows.items()
+            }
+            motion = np.sqrt(squared_norms(cut[MOTION])).mean(1) if MOTION in cut else np.zeros(len(batch))
+            parts.append(Windows({name: pool(name, rows) for name, rows in cut.items()}, motion))
+        return Windows.stacked(parts)
 
 
 class Tracks:

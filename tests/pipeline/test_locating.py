@@ -86,9 +86,10 @@ def short_chunks():
 @pytest.fixture(scope="module")
 def searched(tmp_path_factory, short_chunks):
     root = tmp_path_factory.mktemp("searched")
-    for action, seed in itertools.product(["slide", "bounce"], [1, 2, 3]):
-        (root / "examples" / action).mkdir(parents=True, exist_ok=True)
-        write_clip(root / f"examples/{action}/{seed}.mp4", acted(action, 4, seed), RATE)
+    for label, action in {"slide": "slide", "bounce": "bounce", "None": "swell"}.items():
+        (root / "examples" / label).mkdir(parents=True)
+        for seed in (1, 2, 3):
+            write_clip(root / f"examples/{label}/{seed}.mp4", acted(action, 4, seed), RATE)
     record(root / "pile/day 1/cage.mp4", STORY)
     locate(root)
     return root
@@ -158,6 +159,7 @@ def test_how_much_is_held_at_once_does_not_change_the_events(root, monkeypatch):
 
 def test_typed_answers_are_kept_and_become_examples_even_once_their_recording_is_gone(root):
     rows = locate(root)
+    shutil.rmtree(root / "examples/None")
     typed = {"video": "day 1/cage.mp4", "start": "16", "end": "21", "label": "swell"}
     save(root, [rows[0], rows[2], typed])
     rows = locate(root)
