@@ -11,7 +11,7 @@ from features.storage import PARTIAL_SUFFIX
 from pipeline.caching.dataset import Dataset
 from pipeline.data.collection import Collection, Item
 from pipeline.data.examples import read_examples, read_pile
-from pipeline.labelling import arrays, links
+from pipeline.labelling import arrays, labels_file, links
 from pipeline.labelling.examples import Clip, check_example_count, distinct, load_examples
 from pipeline.labelling.model import SETTINGS, Classifier
 from pipeline.labelling.pile import Pile
@@ -84,15 +84,20 @@ class VideoClassifier:
         """Add a class, or more examples of a known one."""
         return self._learn([(name, videos)], self._core.examples)
 
-    def predict(self, videos: Videos, sort_into: str | Path | None = None) -> Predictions:
-        """One for each video, in order. One that has no label says why in `problem`."""
+    def predict(
+        self, videos: Videos, csv: str | Path | None = None, sort_into: str | Path | None = None
+    ) -> Predictions:
+        """One for each video, in order. One that has no label says why in `problem`.
+
+        With `csv` the labels are written there as by Classify, and the answers in that file are used.
+        """
         videos = _each(videos)
         if sort_into:
             paths = [absolute(video) for video in videos if not arrays.is_array(video)]
             links.check_apart(absolute(sort_into), paths)
-        if not (pile := self._pile(videos)):
+        if not (pile := self._pile(videos, absolute(csv) if csv else None)):
             return Predictions()
-        outcome = pile.label()
+        outcome = pile.update() if csv else pile.label()
         if sort_into:
             links.sort_into(absolute(sort_into), pile.links(outcome))
         return outcome.rows
@@ -142,10 +147,12 @@ class VideoClassifier:
         self.skipped = (self.skipped if known else {}) | dataset.cache.skipped
         return self
 
-    def _pile(self, videos: Videos) -> Pile | None:
+    def _pile(self, videos: Videos, csv: Path | None = None) -> Pile | None:
         self._core.check()
+        if csv:
+            labels_file.open_sheet(csv)  # refuses a file that is not ours
         dataset = self._cached([(None, videos)])
-        return Pile(self._core, dataset) if dataset else None
+        return Pile(self._core, dataset, csv) if dataset else None
 
     def _cached(
         self, videos: Collection | Iterable[tuple[str | None, Videos]], n_known: int | None = None

@@ -59,12 +59,13 @@ class LabelVideos(OneOff):
 
     def work(self) -> None:
         pile = self.open_pile()
+        # First, since an open Review leaves the labels file alone from then on.
+        run_record.write_run(self.csv, "classify", self.space, self._given, self._sections)
         print("\n".join(map(one_line, self.publish(pile, pile.update()))), flush=True)
 
     def publish(self, pile: Pile, outcome: Outcome) -> list[str]:
         """Write all that goes with the labels file, and give the summary's lines."""
         classifier = self.classifier
-        run_record.write_run(self.csv, "classify", self.space, self._given, self._sections)
         skipped = {video: why for data in self._datasets for video, why in data.cache.skipped.items()}
         headline = summary.headline(outcome, len(classifier.examples))
         notes = summary.findings(outcome, classifier.classes()) + self._left_out(len(skipped))

@@ -10,6 +10,7 @@ from features.errors import UserError
 from features.fingerprints import stamp
 from pipeline.labelling.answers import Answers
 from pipeline.labelling.class_names import ClassNames
+from pipeline.labelling.run_record import run_path
 from pipeline.review.media import Media
 
 MAX_NAME = 200
@@ -26,6 +27,7 @@ class Session(ABC):
         self.problem = ""  # why the CSV is behind the journal
         self._given_classes = classes
         self._wake, self._is_closing = threading.Event(), False
+        self._run = _stamp(run_path(csv))
         self._saved: tuple[str, int] | None = None
         self._writer = threading.Thread(target=self._keep_saved, daemon=True)
 
@@ -98,13 +100,15 @@ class Session(ABC):
     def _save_if_behind(self) -> None:
         problem = ""
         try:
+            if _stamp(run_path(self.csv)) != self._run:
+                raise UserError("another run has written it since. Start Review again.")
             with self.lock:
                 self.answers.refresh()
                 steps = self.answers.steps_read
-            if (self._stamp(), steps) != self._saved:
+            if (_stamp(self.csv), steps) != self._saved:
                 while not self.save():
                     pass
-                self._saved = self._stamp(), steps
+                self._saved = _stamp(self.csv), steps
         except (UserError, OSError) as error:
             problem = (
                 f"Your answers are safe in {self.answers.path.name}, but {self.csv.name} is behind: {error}"
@@ -113,5 +117,6 @@ class Session(ABC):
             self.problem = problem
             self.touch()
 
-    def _stamp(self) -> str:
-        return stamp(self.csv) if self.csv.exists() else ""
+
+def _stamp(path: Path) -> str:
+    return stamp(path) if path.exists() else ""

@@ -58,8 +58,9 @@ function thumbnail(media) {
 }
 
 function drawRow(row) {
+  const name = !row.label && row.runnerUp && row.problem.startsWith("none") ? `None, or ${row.runnerUp}?` : title(row);
   const picture = isEvents() ? "" : thumbnail(row.media);
-  const text = make("div", {}, make("b", {}, dot(colour(row.label)), title(row)), make("small", {}, where(row)));
+  const text = make("div", {}, make("b", {}, dot(colour(row.label)), name), make("small", {}, where(row)));
   const mark = make("output", {}, row.answered ? "✓" : row.media ? percent(row.sure) : "");
   const node = make("div", { className: "row", role: "option", title: row.video }, picture, text, mark);
   node.classList.toggle("answered", row.answered);

@@ -6,7 +6,7 @@ import pytest
 
 from features.errors import UserError
 from pipeline import VideoClassifier
-from tests.pipeline.labelling.footage import CHEAP, CLASSES
+from tests.pipeline.labelling.footage import CHEAP, CLASSES, type_into
 from tests.running import read_csv, written
 
 
@@ -34,6 +34,16 @@ def test_it_agrees_with_the_command(classifier, root):
     assert list(chances[:5].sum(axis=1)) == pytest.approx([1] * 5)
     estimate = classifier.estimate()
     assert estimate.low < estimate.accuracy == classifier.leave_one_out_accuracy() == 1
+
+
+def test_it_takes_answers_from_a_labels_file(classifier, root):
+    type_into(root / "labels.csv", "60.mp4", label="wave")
+    rows = classifier.fit(root / "examples").predict(root / "new", csv=root / "labels.csv")
+    assert [(row.label, row.label_source) for row in rows[3:5]] == [
+        ("wave", "answer"),
+        ("wave", "prediction"),
+    ]
+    assert read_csv(root / "labels.csv")[4]["label"] == "wave"
 
 
 def test_fit_add_save_load(classifier, root, tmp_path):

@@ -18,8 +18,8 @@ from pipeline.review.job import ServeReview
 from pipeline.review.media import Media
 from pipeline.runtime.settings import Machine, resolve
 from pipeline.runtime.workspace import Workspace
-from tests.pipeline.labelling.footage import labels_in, type_into
-from tests.running import wait_for
+from tests.pipeline.labelling.footage import CHEAP, labels_in, type_into
+from tests.running import run, wait_for
 
 
 def open_session(csv, **given):
@@ -84,6 +84,22 @@ def test_the_file_and_the_page_stay_in_step(root):
     wait_for(lambda: labels_in(csv)["50.mp4"] == "plain")
     session.close()
     assert labels_in(csv)["60.mp4"] == "typed" and "your 2 answers" in (root / "labels.html").read_text()
+
+
+def test_it_does_not_write_over_a_later_run(root):
+    session = open_session(csv := root / "labels.csv")
+    run(
+        "Classify",
+        root / "work",
+        examples=root / "examples",
+        unlabelled=root / "new/50.mp4",
+        csv=csv,
+        **CHEAP,
+    )
+    session.start()
+    with pytest.raises(UserError, match="Start Review again"):
+        session.close()
+    assert list(labels_in(csv)) == ["50.mp4"]
 
 
 def test_it_serves_only_its_own_page_and_its_own_videos(root):
