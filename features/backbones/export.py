@@ -1,7 +1,10 @@
 """Export a network to ONNX, so that later runs need neither torch nor the hub."""
 
 import io
+import os
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -63,7 +66,7 @@ def export_module(module: nn.Module, export: Export, example: Tensor, check: Ten
     if sum(tensor.nbytes for tensor in module.parameters()) > MAX_BYTES:
         return export.rule_out("it is larger than the 2 GiB that an ONNX file holds")
     buffer, lengths = io.BytesIO(), {INPUT: {1: "length"}} if example.shape != check.shape else None
-    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+    with warnings.catch_warnings(action="ignore"), torch.no_grad(), _without_stdout():
         expected = module(check)
         try:
             # The TorchScript exporter takes a second, where the newer one takes ten.
@@ -79,3 +82,16 @@ def export_module(module: nn.Module, export: Export, example: Tensor, check: Ten
     if not cosine >= MIN_COSINE:
         return export.rule_out("its ONNX export gives other vectors")
     return export.write(buffer.getbuffer())
+
+
+@contextmanager
+def _without_stdout() -> Iterator[None]:
+    """A failing export prints its whole graph from C++, whatever `verbose` says."""
+    saved = os.dup(1)
+    try:
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), 1)
+        yield
+    finally:
+        os.dup2(saved, 1)
+        os.close(saved)

@@ -15,7 +15,7 @@ from PIL import Image
 from safetensors.torch import load_file, save_file
 
 from features.backbones import export, hub
-from features.backbones.networks import load_network
+from features.backbones.networks import Network, load_network
 from features.backbones.torch_runtime import BatchedNetwork
 from features.decoding.clips import read_crops
 from features.decoding.messages import Request
@@ -122,11 +122,14 @@ def test_a_timm_model_that_pads_its_input_is_refused():
 
 
 @pytest.mark.parametrize("obstacle", ["", "size", "exporter"])
-def test_a_timm_backbone_uses_its_own_preprocessing_in_either_runtime(tiny, tmp_path, monkeypatch, obstacle):
+def test_a_timm_backbone_uses_its_own_preprocessing_in_either_runtime(
+    tiny, tmp_path, monkeypatch, capfd, obstacle
+):
     if obstacle == "size":
         monkeypatch.setattr(export, "MAX_BYTES", 1000)
     if obstacle == "exporter":
-        monkeypatch.setattr(torch.onnx, "export", lambda *_, **__: 1 / 0)
+        forward = Network.forward  # times one, by an operator that ONNX lacks
+        monkeypatch.setattr(Network, "forward", lambda *given: (rows := forward(*given)) * (0 * rows).i0())
     frames = drifting(0, 1, (320, 240))
     save_frames(tmp_path / "videos/a/0", frames.repeat(8, 0))
     cache = extract(tmp_path / "work", tmp_path / "videos", backbone=TINY, frames=1)
@@ -134,7 +137,7 @@ def test_a_timm_backbone_uses_its_own_preprocessing_in_either_runtime(tiny, tmp_
     with torch.no_grad():
         expected = tiny(transform(Image.fromarray(frames[0]))[None]).numpy()
     np.testing.assert_allclose(cache["a/0"], expected, atol=0.01 * expected.max())
-    assert bool(written(tmp_path / "work", "*.onnx")) == (not obstacle)
+    assert bool(written(tmp_path / "work", "*.onnx")) == (not obstacle) and not capfd.readouterr().out
     if obstacle:
         with pytest.raises(UserError, match="has no int8"):
             extract(tmp_path / "work", tmp_path / "videos", backbone=TINY, precision="int8")
