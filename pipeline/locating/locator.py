@@ -61,7 +61,9 @@ class Locator:
         self._settings = settings or resolve(Locating, {})
         self._tracks = Tracks(classifier.space.root, footage.recipe)
         self._given = self._readable(footage.examples if examples is None else examples)
-        self._given += [Example(c.id, c.label, c.group, c.seconds or NOMINAL_SECONDS, c) for c in clips]
+        self._given += [
+            Example(c.id, _class_of(c.label), c.group, c.seconds or NOMINAL_SECONDS, c) for c in clips
+        ]
         if examples is None:
             footage.check_classes({one.label for one in self._given}, footage.dataset.cache.skipped)
         self._width = self._tracks.steps(self._settings.window or _window_for(self._given))
@@ -125,8 +127,7 @@ class Locator:
         examples = []
         for item, runs in ((one.item, self._tracks.readable(one)) for one in stretches):
             if run := max(runs, key=lambda run: run.seconds, default=None):
-                label = NONE if is_none(item.label or NONE) else item.label
-                examples.append(Example(item.id, label, item.group, run.seconds, run))
+                examples.append(Example(item.id, _class_of(item.label), item.group, run.seconds, run))
         return examples
 
     def _answered(self, answers: Sequence[Answer]) -> list[Example]:
@@ -146,6 +147,10 @@ class Locator:
                     item = Item(name, answer.label, whole.item.path, span=(start, end))
                     stretches.append(replace(whole.within(start, end), item=item))
         return self._readable(stretches)
+
+
+def _class_of(label: str) -> str:
+    return NONE if is_none(label or NONE) else label
 
 
 def _window_for(examples: Sequence[Example]) -> float:
