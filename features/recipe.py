@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from features.backbones.catalogue import MOTION, RESNET50, frame_multiple, uses_transformers
+from features.catalogue import MOTION, RESNET50, frame_multiple, uses_transformers
 from features.storage import added, digest
 
 FLOW_STACK = 10  # flow fields in one input, as in two-stream networks

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from features.backbones.catalogue import open_clip_repository, uses_transformers
 from features.backbones.files import BackboneFiles
 from features.backbones.naming import backbone_named
 from features.backbones.text_runtime import open_text_tower
+from features.catalogue import open_clip_repository, uses_transformers
 from features.errors import DamagedError, UserError
 from features.recipe import Backbone
 from features.storage import digest, read_record, write_record

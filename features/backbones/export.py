@@ -5,6 +5,7 @@ import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,10 +13,10 @@ import xxhash
 from safetensors.torch import save
 from torch import Tensor, nn
 
-from features.backbones.catalogue import RESNET50
 from features.backbones.files import BackboneFiles, Export
 from features.backbones.networks import RESNET50_REPOSITORY, Network, load_network
 from features.backbones.onnx_runtime import INPUT, open_session
+from features.catalogue import RESNET50
 from features.errors import UserError
 from features.recipe import FLOW_STACK
 from features.storage import write_file, write_record
@@ -65,7 +66,8 @@ def export_module(module: nn.Module, export: Export, example: Tensor, check: Ten
     """
     if sum(tensor.nbytes for tensor in module.parameters()) > MAX_BYTES:
         return export.rule_out("it is larger than the 2 GiB that an ONNX file holds")
-    buffer, lengths = io.BytesIO(), {INPUT: {1: "length"}} if example.shape != check.shape else None
+    buffer: Any = io.BytesIO()  # the exporter's annotations leave out that it takes one
+    lengths = {INPUT: {1: "length"}} if example.shape != check.shape else None
     with warnings.catch_warnings(action="ignore"), torch.no_grad(), _without_stdout():
         expected = module(check)
         try:

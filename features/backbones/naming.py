@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from features.backbones.catalogue import MOTION, stream_names
+from features.catalogue import MOTION, stream_names
 from features.errors import UserError
 from features.fingerprints import fingerprint
 from features.recipe import Backbone

@@ -5,10 +5,10 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from features.backbones.catalogue import RESNET50, uses_transformers
 from features.backbones.timm_models import load_timm
 from features.backbones.transformers_models import load_transformers
 from features.backbones.weights import download, read_weights
+from features.catalogue import RESNET50, uses_transformers
 from features.errors import UserError
 from features.recipe import FLOW_STACK, Backbone, Preprocessing, resnet50_preprocessing
 

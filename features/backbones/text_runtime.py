@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from features.backbones.catalogue import open_clip_repository
 from features.backbones.files import BackboneFiles
 from features.backbones.hub import OPEN_CLIP_WEIGHTS, WEIGHTS, fetch, fetch_json
 from features.backbones.onnx_runtime import open_session
+from features.catalogue import open_clip_repository
 from features.recipe import Backbone
 
 OPEN_CLIP = "open_clip"

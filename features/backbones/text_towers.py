@@ -2,18 +2,19 @@
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from features.backbones.catalogue import open_clip_repository
 from features.backbones.export import export_module
 from features.backbones.files import Export
 from features.backbones.hub import OPEN_CLIP_WEIGHTS, fetch, fetch_json
 from features.backbones.onnx_runtime import Embed
 from features.backbones.transformers_models import build, load_model
 from features.backbones.weights import read_weights
+from features.catalogue import open_clip_repository
 from features.recipe import Backbone
 
 # OpenCLIP's names for the weights, and Transformers' names for the same.
@@ -34,7 +35,8 @@ class TextTower(nn.Module):
         super().__init__()
         repository = open_clip_repository(backbone.name)
         model = _from_open_clip(repository) if repository else load_model(backbone, None)
-        self.encoder, self.projection = model.text_model, getattr(model, "text_projection", nn.Identity())
+        self.encoder: Any = model.text_model
+        self.projection = getattr(model, "text_projection", nn.Identity())
         self.eval()
 
     def forward(self, tokens: Tensor) -> Tensor:

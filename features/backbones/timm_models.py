@@ -7,9 +7,9 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from features.backbones.catalogue import ALIASES, open_clip_repository
 from features.backbones.hub import OPEN_CLIP_WEIGHTS
 from features.backbones.weights import download, read_weights
+from features.catalogue import ALIASES, open_clip_repository
 from features.errors import UserError
 from features.recipe import Backbone, Preprocessing
 

@@ -24,7 +24,7 @@ class BatchedNetwork:
         self._device = torch.device(device)
         self._network = network.to(self._device, torch.float16 if precision == "fp16" else torch.float32)
         if not network.preprocessing.run:
-            self._network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            self._network.to(memory_format=torch.channels_last)
         self._batch_frames = 1 if self._device.type == "cpu" else BATCH_FRAMES
         self._queue: queue.Queue[Queued | None] = queue.Queue(QUEUED_CHUNKS)
         threading.Thread(target=self._drain, daemon=True).start()

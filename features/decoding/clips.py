@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from features import thumbnails
-from features.backbones.catalogue import MOTION, uses_transformers
+from features.catalogue import MOTION, uses_transformers
 from features.decoding.frame_folders import open_picture
 from features.decoding.geometry import crop, scaled_size
 from features.decoding.messages import Request
@@ -80,12 +80,12 @@ class Frames:
         return self.centres[:, None]
 
     def _scale(self, picture: Picture) -> np.ndarray:
-        size = scaled_size(*picture.size, self.wants)
+        width, height = picture.size
+        size = scaled_size(width, height, self.wants)
         if self._is_like_decord:
             return picture.scaled_like_decord(size)
         if self.wants.run:  # FFmpeg's filters differ from these libraries' by up to 0.001 in cosine
-            width, height = map(round, picture.size)
-            return _resized(Image.fromarray(picture.scaled((width, height))), self.wants)
+            return _resized(Image.fromarray(picture.scaled((round(width), round(height)))), self.wants)
         return picture.scaled(size, self.wants.interpolation)
 
     def _row(self, window: list[int]) -> np.ndarray:

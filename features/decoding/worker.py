@@ -43,12 +43,12 @@ def serve(connection: Connection) -> None:
 
 def _open_networks(requests: Sequence[Request], sessions: dict[str, Embed]) -> list[Embed | None]:
     """`sessions` keeps those of the latest clip that needed any."""
-    keys = [request.network and f"{request.network} {stamp(request.network)}" for request in requests]
+    keys = [f"{request.network} {stamp(request.network)}" if request.network else "" for request in requests]
     if any(key and key not in sessions for key in keys):
         for key in sessions.keys() - keys:
             del sessions[key]
     for key, request in zip(keys, requests, strict=True):
-        if key and request.network and key not in sessions:
+        if request.network and key not in sessions:
             sessions[key] = open_session(request.network)
     return [sessions[key] if key else None for key in keys]
 

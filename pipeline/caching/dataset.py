@@ -6,10 +6,10 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from features.backbones.catalogue import MOTION, stream_names
 from features.backbones.files import BackboneFiles
 from features.backbones.naming import backbone_named
 from features.cache import FeatureCache
+from features.catalogue import MOTION, stream_names
 from features.errors import UserError
 from features.manifest import PARTS, Entry, Manifest, current_path
 from features.recipe import Recipe

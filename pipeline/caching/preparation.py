@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from features.backbones.catalogue import MOTION, RESNET50
 from features.backbones.files import BackboneFiles
+from features.catalogue import MOTION, RESNET50
 from features.decoding.messages import Request
 from features.decoding.pool import DecodePool
 from features.errors import UserError

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator
 
-from features.backbones.catalogue import RESNET50, stream_names
+from features.catalogue import RESNET50, stream_names
 from features.recipe import MAX_FRAMES
 from models.settings import setting
 from pipeline.runtime.settings import AnyCase, Location

@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from features import thumbnails
-from features.backbones.catalogue import stream_names, trained_on
 from features.backbones.files import BackboneFiles
 from features.cache import join
+from features.catalogue import stream_names, trained_on
 from features.decoding import clips, pool
 from features.decoding.clips import read_crops
 from features.decoding.messages import Request
