@@ -2,6 +2,7 @@
 
 import { $, ask, clamp, clock, coloured, dot, make, percent } from "./dom.js";
 import { List } from "./list.js";
+import { pickClass } from "./picker.js";
 import { Player, warm } from "./player.js";
 import { Timeline } from "./timeline.js";
 
@@ -149,7 +150,7 @@ function drawVerdict() {
     const parts = [label === undefined ? "" : dot(colour(label)), make("span", {}, text), key && make("kbd", {}, key)];
     return make("button", { onclick, disabled: !row, ariaPressed: String(label !== undefined && label === row?.label) }, ...parts);
   };
-  // Past nine classes, only the likely ones get a button beside those that have a key.
+  // Of very many classes, the later ones get a button only when they are likely.
   const offered = state.classes.filter((name, place) => place < 18 || [row?.label, row?.runnerUp].includes(name));
   $("choices").replaceChildren(
     ...offered.map((name, place) => choice(name, place < 9 ? String(place + 1) : "", () => give(() => name), name)),
@@ -202,7 +203,7 @@ function markEdge(edge) {
 function addEvent() {
   const start = Math.min(player.time, recording.duration - 0.5);
   const end = Math.min(start + NEW_EVENT_SECONDS, recording.duration);
-  inTurn(() => openPicker((label) => inTurn(() => changeEvent(null, { start, end, label }))));
+  inTurn(() => pickClass(state.classes, colour, (label) => inTurn(() => changeEvent(null, { start, end, label }))));
 }
 
 function undo() {
@@ -215,34 +216,6 @@ function undo() {
   });
 }
 
-function openPicker(use) {
-  if (!use && !current) return;
-  const pick = (label) => {
-    $("picker").close();
-    if (use) use(label);
-    else give(() => label);
-  };
-  $("typed").value = "";
-  $("typed").oninput = () => {
-    const typed = $("typed").value.trim();
-    const lower = typed.toLowerCase();
-    const known = state.classes.filter((name) => name.toLowerCase().includes(lower));
-    const exact = known.filter((name) => name.toLowerCase() === lower);
-    // Enter takes what was typed, since `run` may be a new class beside `running`.
-    const names = [...new Set([...(exact.length || !typed ? exact : [typed]), ...known])].slice(0, 10);
-    $("matches").replaceChildren(...names.map((name) => {
-      const text = make("span", {}, known.includes(name) ? name : `New class: ${name}`);
-      return make("button", { type: "button", onclick: () => pick(name) }, dot(colour(name)), text);
-    }));
-  };
-  $("picker").firstElementChild.onsubmit = (event) => {
-    event.preventDefault();
-    $("matches").firstElementChild?.click();
-  };
-  $("typed").oninput();
-  $("picker").showModal();
-}
-
 // Keys and controls
 
 const move = (step) => inTurn(() => choose(rows[clamp(rows.indexOf(current) + step, 0, rows.length - 1)]));
@@ -250,7 +223,7 @@ const KEYS = {
   enter: () => give((row) => row.label),
   n: () => give(() => ""),
   0: () => give(() => ""),
-  c: () => inTurn(() => openPicker()),
+  c: () => inTurn(() => current && pickClass(state.classes, colour, (label) => give(() => label))),
   u: undo,
   " ": () => player.toggle(),
   arrowdown: () => move(1),
@@ -318,8 +291,8 @@ async function start() {
     choose(rows.find(({ video }) => video === target.value));
     target.blur();
   };
-  const clicks = { accept: KEYS.enter, undo, "add-event": addEvent, "mark-start": EVENT_KEYS["["], "mark-end": EVENT_KEYS["]"], "zoom-in": EVENT_KEYS["+"], "zoom-out": EVENT_KEYS["-"] };
-  for (const [id, action] of Object.entries(clicks)) $(id).onclick = action;
+  const keys = { accept: "enter", undo: "u", "add-event": "a", "mark-start": "[", "mark-end": "]", "zoom-in": "+", "zoom-out": "-" };
+  for (const [id, key] of Object.entries(keys)) $(id).onclick = KEYS[key] ?? EVENT_KEYS[key];
   // A clicked button gives up the focus, so that Enter still accepts.
   addEventListener("click", (event) => event.detail && event.target.closest("button")?.blur());
   addEventListener("keydown", onKey);

@@ -81,6 +81,13 @@ def test_seek_add_move_remove_undo_and_restart(csv, serve, page):
     page.keyboard.press("u")
     saved("Undone")
 
+    page.keyboard.press("a")
+    page.locator("#typed").fill("resting")
+    page.keyboard.press("Enter")
+    expect(page.locator(".lane")).to_have_count(3)
+    page.keyboard.press("u")
+    expect(page.locator(".lane")).to_have_count(2)
+
     page.mouse.click(*point(6, lane=1))
     expect(page.locator("#label")).to_have_text("sliding")
     page.keyboard.press("n")
