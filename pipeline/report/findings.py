@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from pipeline.tables.cells import Cell
-from pipeline.tables.sheets import Line, Sheet, is_clearly_above
+from pipeline.tables.sheets import Sheet, is_clearly_above
 
 NAMED_RIVALS = 2
 
@@ -56,7 +56,7 @@ def _leader(sheet: Sheet) -> str:
     rivals = (
         " and ".join(close) if len(close) <= NAMED_RIVALS else f"{close[0]} and {len(close) - 1} other rows"
     )
-    return f"{opening}no clear winner: the intervals do not set {names[0]} ({score}) apart from {rivals}."
+    return f"{opening}{names[0]} is highest with {score}, but within the intervals of {rivals}."
 
 
 def _differences(sheet: Sheet) -> Iterator[str]:
@@ -66,14 +66,9 @@ def _differences(sheet: Sheet) -> Iterator[str]:
         )
         is_clear = cell.gain_ci95 is not None and abs(cell.gain or 0) > cell.gain_ci95
         doubt = "" if is_clear else ", which could be chance"
-        yield f"{line.title} is {shown} points at {cell.shot}-shot{doubt}."
-    for line in filter(_is_measured, sheet.lines):
+        yield f"{line.title}, paired: {shown} points at {cell.shot}-shot{doubt}."
+    for line in [line for line in sheet.lines if line.cells[0].attention is not None][:1]:
         yield f"{line.title}'s attention is {line.cells[0].attention:.2f} from uniform, on a scale of 0 to 1."
-        break
-
-
-def _is_measured(line: Line) -> bool:
-    return line.cells[0].attention is not None
 
 
 def _column(sheet: Sheet, number: int) -> list[Cell]:

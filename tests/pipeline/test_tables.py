@@ -131,7 +131,7 @@ def test_the_report_in_a_browser(evaluated, browser, width):
     assert "published 60.5" in page.inner_text("#main") and "not on the same split" in page.inner_text(
         "#notes"
     )
-    assert "CMN minus Plain CMN is" in page.inner_text("#findings")
+    assert "CMN minus Plain CMN, paired:" in page.inner_text("#findings")
     notes = [note for note in page.locator(".notes li").all_inner_texts() if not note.startswith("See note")]
     assert len(notes) == len(set(notes)) and not page.query_selector("#ways .top, #memory-size .top")
 
