@@ -19,8 +19,9 @@ class Space:
         weighed = {view: _weigh(view, examples[view], means[view], members) for view in examples}
         self.weights = {view: weight for view, (weight, _, _) in weighed.items()}
         self.shares = {view: weight * total for view, (weight, _, total) in weighed.items()}
+        self.view_noise = {view: noise for view, (_, noise, _) in weighed.items()}
         # The squared distance that is expected between a new clip and its class's true centre.
-        self.noise = np.sum([weight * noise for weight, noise, _ in weighed.values()], 0)
+        self.noise = np.sum([self.weights[view] * noise for view, noise in self.view_noise.items()], 0)
         self._residuals = self._shrink = None
         centres = self.join(means)
         if self.sizes.max() > 1:
