@@ -33,15 +33,16 @@ def estimate(held: HeldOut, sharpness: float, classes: np.ndarray, copies: np.nd
     given, sure = probabilities.argmax(1), probabilities.max(1)
     sources = np.bincount(held.labels, held.weights)
     tried = sources[sources > 0]
-    accuracy = float((held.weights / sources[held.labels]) @ (given == held.labels) / len(tried))
+    accuracy = float(np.average(given == held.labels, weights=held.weights / sources[held.labels]))
     # A mean over classes is as noisy as one over this many independent clips.
-    low, high = _wilson(accuracy, len(tried) ** 2 / (1 / tried).sum())
+    low, high = _interval(accuracy, len(tried) ** 2 / (1 / tried).sum())
+    high = 1 - (1 - high) * held.seen  # the head has more examples than any fold had
     wrong = np.flatnonzero(given != held.labels)
     pairs = Counter((int(classes[held.labels[row]]), int(classes[given[row]])) for row in wrong)
     held_out = np.full(len(copies), -1)
     held_out[held.rows] = classes[given]
     return Estimate(
-        min(accuracy, 1.0),
+        accuracy,
         low,
         high,
         len(held.rows),
@@ -61,7 +62,9 @@ def sets_of(copies: np.ndarray) -> list[list[int]]:
     return [np.flatnonzero(copies == number).tolist() for number in np.flatnonzero(np.bincount(copies) > 1)]
 
 
-def _wilson(share: float, count: float) -> tuple[float, float]:
-    middle = (share + Z**2 / (2 * count)) / (1 + Z**2 / count)
-    half = Z * (max(0, share * (1 - share)) / count + Z**2 / (4 * count**2)) ** 0.5 / (1 + Z**2 / count)
-    return float(max(0, middle - half)), float(min(1, middle + half))
+def _interval(share: float, count: float) -> tuple[float, float]:
+    """Wilson's, with the continuity correction."""
+    ends = np.clip([share - 0.5 / count, share + 0.5 / count], 0, 1)
+    half = Z * np.sqrt(ends * (1 - ends) / count + Z**2 / (4 * count**2))
+    low, high = (ends + Z**2 / (2 * count) + [-1, 1] * half) / (1 + Z**2 / count)
+    return float(np.clip(low, 0, share)), float(np.clip(high, share, 1))

@@ -14,8 +14,8 @@ from models.head.validation import HeldOut
 GAP, WIDTH = 0.4, 0.15  # the usual strangeness of a stranger over a member's, and the deviation of each
 TAIL = 4.0  # Student's degrees of freedom
 PILE_WORTH = 10.0  # examples, in fitting each of the two curves
-USUAL_SHARE = 0.2  # of strangers, before the pile has been seen
-ODD_MEMBERS = 0.03  # share of a class that looks strange, beyond the share that is mislabelled
+USUAL_SHARE = 0.1  # of strangers, before the pile has been seen
+ODD_MEMBERS = 0.04  # the least share of a class that looks strange
 NEIGHBOURS, BLOCK = 3, 512
 
 
@@ -51,9 +51,9 @@ class Gate:
         self._real, classes = real, np.arange(len(real))
         mine = real[held.labels]
         self._members = Sample(_strangeness(held.distances[mine], real), held.weights[mine])
-        self._untried = untried = ~np.isin(classes, held.labels)
-        wrong = held.weights @ (held.logits.argmax(1) != held.labels) / (held.weights.sum() + 1)
-        self._odd = ODD_MEMBERS + wrong / 2
+        sources = np.bincount(held.labels, held.weights, len(real))
+        untried = sources == 0
+        self._reach = GAP * np.select([untried, sources < 2.5], [3, 1], 0.5)
 
         distances = np.concatenate([held.distances, among_centres[untried]])
         own = np.concatenate([held.labels, classes[untried]])[:, None] == classes
@@ -79,14 +79,15 @@ class Gate:
         if points is not None:
             order = np.argsort(nearest, kind="stable")
             for block in np.array_split(order, -(-len(order) // BLOCK)):
-                values[block] = _smoothed(values[block], points[block], share)
+                values[block] = _smoothed(values[block], points[block], share.mean())
         strange = strangers.density(np.minimum(values, strangers.middle))  # further is never less strange
         usual = members.density(np.maximum(values, members.middle))
         known = (1 - share) * ((1 - odd) * usual + odd * strangers.density(values))
-        return known / (known + share * strange), strange / usual
+        # Where many members look strange, the share of strangers is a guess: err toward labelling.
+        return known / (known + share * (1 - odd) * strange), strange / usual
 
-    def _fit(self, values: np.ndarray, nearest: np.ndarray) -> tuple[Curve, Curve, float]:
-        """The members' and the strangers' curves, and the share of strangers, by EM from the examples'."""
+    def _fit(self, values: np.ndarray, nearest: np.ndarray) -> tuple[Curve, Curve, np.ndarray]:
+        """By EM: the members' and strangers' curves, and for each clip the strangers' share of the rest."""
         near = self._far - GAP
         members = Curve(float(np.median(self._members.values)) if len(self._members.values) else near)
         strangers, share = Curve(self._far), USUAL_SHARE
@@ -102,12 +103,12 @@ class Gate:
             total = of_members + of_strangers + (1 - share) * odd * strangers.density(values)
             of_members, of_strangers = of_members / total, of_strangers / total
             share = (of_strangers.sum() + 2 * USUAL_SHARE) / (len(values) + 2)
-        return members, strangers, share
+        by_the_rest = (of_strangers.sum() - of_strangers + 2 * USUAL_SHARE) / (len(values) + 1)
+        return members, strangers, by_the_rest
 
     def _odd_share(self, members: Curve) -> np.ndarray:
-        """For each class. One with a single source may reach much further, unless strangers are far off."""
-        reach = np.exp(-np.square((self._far - members.middle).clip(0.1) / (2 * GAP)))
-        return np.maximum(self._odd, self._untried * reach)
+        """How much of each class looks strange: more if strangers are near, or if it has few sources."""
+        return np.exp(-np.square(max(self._far - members.middle, 0.05) / self._reach)).clip(ODD_MEMBERS, 0.95)
 
 
 def _strangeness(distances: np.ndarray, real: np.ndarray) -> np.ndarray:

@@ -22,18 +22,24 @@ class HeldOut:
     distances: np.ndarray  # (rows, classes), in units of the noise
     logits: np.ndarray
 
+    @property
+    def seen(self) -> float:
+        """The share of a class's sources that a fold learns from. Errors fall about as sources grow."""
+        sources = np.bincount(self.labels, self.weights)
+        return float(np.mean(1 - 1 / sources[sources > 0].clip(2, FOLDS)))
+
     def sharpness(self) -> float:
-        """The factor on the logits that best explains these examples, kept near one while they are few."""
+        """The factor on the logits that makes confidence match accuracy; near one while examples are few."""
         if not len(self.rows):
             return 1.0
         class_weights = np.bincount(self.labels, self.weights)
-        balanced = self.weights * np.minimum(class_weights, 20)[self.labels] / class_weights[self.labels]
-        steps = np.linspace(-3, 1.5, 31)
-        losses = []
-        for step in steps:
-            right = softmax(np.exp(step) * self.logits)[np.arange(len(self.rows)), self.labels]
-            losses.append(2 * step**2 - balanced @ np.log(right + SLIP / self.logits.shape[1]))
-        return float(np.exp(steps[np.argmin(losses)]))
+        balanced = self.weights / class_weights[self.labels] * np.minimum(class_weights, 20)[self.labels]
+        count, wrong = balanced.sum(), self.seen * balanced @ (self.logits.argmax(1) != self.labels)
+        steps = np.linspace(-4, 2, 41)
+        sure = np.array([balanced @ softmax(np.exp(step) * self.logits).max(1) / count for step in steps])
+        sure = sure * (1 - SLIP)
+        fit = (count - wrong) * np.log(sure) + wrong * np.log(1 - sure)
+        return float(np.exp(steps[np.argmax(fit - steps**2 / 2)]))
 
 
 def hold_out(examples: Views, labels: np.ndarray, sources: np.ndarray, named: np.ndarray) -> HeldOut:

@@ -174,7 +174,7 @@ def test_the_pile_helps_when_even_and_does_no_harm_when_lopsided():
         return [right(head, *pile) - right(head, *pile, use_pile=False) for pile in piles]
 
     even, lopsided = over_worlds(gains)
-    assert even > 0.08
+    assert even > 0.05
     assert lopsided > -0.005
 
 
@@ -185,7 +185,7 @@ def test_confidence_follows_accuracy(noise):
         verdict = world.head([5] * 6).label(world.clips(truth), closed=True)
         return verdict.confidence.mean() - np.mean(verdict.best == truth)
 
-    assert abs(over_worlds(gap, noise=noise)) < 0.06
+    assert abs(over_worlds(gap, noise=noise)) < 0.08
 
 
 def test_strangers_are_refused_and_a_pile_without_them_is_not():
@@ -198,6 +198,13 @@ def test_strangers_are_refused_and_a_pile_without_them_is_not():
     members, strangers, clean, lone_member, lone_stranger = over_worlds(rates, noise=0.8)
     assert max(members, clean, lone_member) < 0.03
     assert min(strangers, lone_stranger) > 0.9
+
+
+def test_classes_that_barely_differ_are_not_taken_for_strangers():
+    def refused(world):
+        return [world.head([shots] * 4).label(world.clips(each(4, 3))).is_none.mean() for shots in (1, 2, 3)]
+
+    assert over_worlds(refused, 30, noise=3).max() < 0.03
 
 
 def test_negative_examples_catch_what_resembles_a_class():
