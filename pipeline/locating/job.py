@@ -64,6 +64,8 @@ class LocateEvents(OneOff):
         return {"events": self.csv, "exports": self.folder, **files}
 
     def work(self) -> None:
+        # First, so that a Review that is open on an earlier run stops writing the file.
+        run_record.write_run(self.csv, "locate", self.space, self._given, self._sections)
         print("\n".join(map(one_line, self.publish(self.update()))), flush=True)
 
     @property
@@ -112,7 +114,6 @@ class LocateEvents(OneOff):
         """Write all that goes with the events file, and give the summary's lines."""
         from pipeline.locating.picture import timeline  # Matplotlib is slow to import
 
-        run_record.write_run(self.csv, "locate", self.space, self._given, self._sections)
         self.space.note_use("locate", [self.footage.dataset.path])
         lengths = {one.item.id: one.seconds for one in self.footage.recordings}
         classes, grouped = self.classes, exports.by_video(events)
