@@ -8,7 +8,7 @@ from typing import Any
 
 from tabulate import tabulate
 
-from features.backbones.catalogue import stream_names
+from features.catalogue import stream_names
 from features.errors import UserError
 from pipeline.evaluation.specs import model_name
 from pipeline.report.runs import RunFolder, kept_runs

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from statistics import median
 from typing import NamedTuple
 
-from features.backbones.catalogue import trained_on
+from features.catalogue import trained_on
 from pipeline.caching.coverage import coverage, describe_coverage
 from pipeline.experiments.finetuning import latest_finetuning
 from pipeline.experiments.image_split import ImageSplit

@@ -10,7 +10,7 @@ from tests.running import BRIEF, read_csv, run
 
 
 def evaluate(work, **flags):
-    return run("EvaluateAll", work, **{"episodes": 200, "draws": 2, "settings": BRIEF} | flags)
+    return run("EvaluateAll", work, **{"episodes": 200, "draws": 2, "settings": BRIEF, "cores": 1} | flags)
 
 
 def results(work, **where):

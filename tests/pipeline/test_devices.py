@@ -35,9 +35,9 @@ def test_the_pretence_refuses_what_cuda_refuses(gpu):
 def test_every_table_keeps_its_tensors_on_the_device(gpu, tmp_path):
     run("ImportFeatures", work := tmp_path / "work", features=make_arrays(tmp_path / "arrays"))
     settings = BRIEF | {"cmn": BRIEF["cmn"] | {"slots": 8, "descriptors": 2}}  # so few that it evicts
-    given = {"episodes": 20, "draws": 1, "all_rows": True, "settings": settings}
+    given = {"episodes": 20, "draws": 1, "shots": "1,3", "all_rows": True, "settings": settings}
     given["tables"] = "main,abstraction,memories,modern,transductive"
-    Publish(Workspace(Machine(work, checkpoint_seconds=0)), given, {}).run_with_needs()
+    Publish(Workspace(Machine(work, cores=1, checkpoint_seconds=0)), given, {}).run_with_needs()
     blank = {
         row["model"] for row in read_csv(work / "results/results.csv") if row["shot"] == "1" and row["note"]
     }
@@ -47,11 +47,11 @@ def test_every_table_keeps_its_tensors_on_the_device(gpu, tmp_path):
 
 def test_labelling_keeps_its_tensors_on_the_device(gpu, cached, work, tmp_path):
     features = {"backbone": "resnet50", "frames": 2, "image_size": 64, "framing": "crop"}  # those cached
-    VideoClassifier("protonet", workdir=work, closed=True, **features).fit(cached / "videos").save(
+    VideoClassifier("nearest-pretrain", workdir=work, closed=True, **features).fit(cached / "videos").save(
         tmp_path / "saved"
     )
     rows = VideoClassifier.load(tmp_path / "saved", workdir=work).predict(cached / "videos/class 3")
-    assert [row.label for row in rows].count("class 3") > len(rows) / 2 and gpu.n_operations
+    assert {row.label for row in rows} == {"class 3"} and gpu.n_operations
 
 
 def test_fine_tuning_keeps_its_tensors_on_the_device(gpu, work):
