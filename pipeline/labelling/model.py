@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from features.backbones.catalogue import RESNET50, open_clip_repository, uses_transformers
+from features.catalogue import RESNET50, open_clip_repository, uses_transformers
 from features.errors import UserError
 from features.text import embed_classes
 from models.head.defaults import FEATURES
