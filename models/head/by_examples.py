@@ -24,7 +24,7 @@ class ByExamples:
         self.copies = near_copies(examples, labels)
         self.held = hold_out(examples, labels, sources_of(self.copies, groups), named)
         self.sharpness = self.held.sharpness()
-        among_centres = scorer.distances(scorer.centres.points, scorer.centres) / scorer.noise
+        among_centres = scorer.distances(scorer.centres.points, scorer.centres) / scorer.unit
         as_single_clips = among_centres + 1 - 1 / members.sum(0)[:, None]
         self._gate = Gate(self.held, as_single_clips, real) if real.any() else None
 
@@ -50,7 +50,7 @@ class ByExamples:
         known, against = np.ones(len(named)), np.ones(len(named))
         if self._gate and (has_rivals or not closed):
             known, against = self._gate.judge(
-                distances / scorer.noise, points if is_whole and use_pile else None
+                distances / scorer.unit, points if is_whole and use_pile else None
             )
         if use_pile and len(named) > 1 and len(self._real) > 1:
             joining = 1 / (1 + against) if has_rivals else known

@@ -40,6 +40,7 @@ class Scorer:
         sizes = self.space.sizes
         self.centres = Centres(self.space.centres, sizes[None], sizes[None])
         self.noise = self.space.noise[..., None, None]
+        self.unit = self.noise if len(sizes) > 1 else 1.0  # in which distances compare between folds
         between = self.centres.points.var(-2, ddof=min(1, len(sizes) - 1)).sum(-1)
         self._between = between[..., None, None] + 1e-3 * self.noise
         self._name_bias, self._name_map, self.name_trust = _judge_names((members / sizes).T @ named)

@@ -70,6 +70,8 @@ def _weigh(
     floor = FLOOR * min(view.spread, 0.6)
     noise = (scatter + PRIOR_EXAMPLES * guess) / (freedom + PRIOR_EXAMPLES) + floor
     total = total + floor
+    if len(sizes) == 1:  # nothing to tell apart; fixed weights keep distances comparable between folds
+        return np.full_like(noise, view.breadth / view.spread), noise, total
     return view.breadth * np.maximum(1 / noise - 1 / total, FLOOR / total), noise, total
 
 

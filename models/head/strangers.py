@@ -14,7 +14,7 @@ from models.head.validation import HeldOut
 GAP, WIDTH = 0.4, 0.15  # the usual strangeness of a stranger over a member's, and the deviation of each
 TAIL = 4.0  # Student's degrees of freedom
 PILE_WORTH = 10.0  # examples, in fitting each of the two curves
-USUAL_SHARE = 0.1  # of strangers, before the pile has been seen
+USUAL_SHARE = 0.1  # of strangers, before the pile has been seen; with one class it is a half
 ODD_MEMBERS = 0.04  # the least share of a class that looks strange
 NEIGHBOURS, BLOCK = 3, 512
 
@@ -45,7 +45,7 @@ class Sample(NamedTuple):
 
 
 class Gate:
-    """Distances are (clips, classes), in units of the noise. `real` is False for a class of negatives."""
+    """Distances are (clips, classes), in `Scorer.unit`. `real` is False for a class of negatives."""
 
     def __init__(self, held: HeldOut, among_centres: np.ndarray, real: np.ndarray) -> None:
         self._real, classes = real, np.arange(len(real))
@@ -62,10 +62,9 @@ class Gate:
         distances, own = distances[usable], own[usable]
         others = (distances * ~own).sum(1, keepdims=True) / max(1, len(real) - 1)
         self._strangers = Sample(_strangeness(np.where(own, others, distances), real & ~own), weights[usable])
-        if usable.any():
-            self._far = float(np.median(self._strangers.values))
-        else:  # a member is twice the noise away from a single example
-            self._far = GAP + float(np.median(self._members.values) if mine.any() else np.log(2))
+        self._usual_share = USUAL_SHARE if usable.any() else 0.5
+        if not usable.any():
+            self._reach[:] = GAP / 2
 
     def judge(self, distances: np.ndarray, points: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
         """The chance that each clip is of a class, and the likelihood ratio against that.
@@ -74,8 +73,9 @@ class Gate:
         """
         values = _strangeness(distances, self._real)
         nearest = np.where(self._real, distances, np.inf).argmin(1)
-        members, strangers, share = self._fit(values, nearest)
-        odd = self._odd_share(members)[nearest]
+        far = self._far(values)
+        members, strangers, share = self._fit(values, nearest, far)
+        odd = self._odd_share(far - members.middle)[nearest]
         if points is not None:
             order = np.argsort(nearest, kind="stable")
             for block in np.array_split(order, -(-len(order) // BLOCK)):
@@ -86,34 +86,42 @@ class Gate:
         # Where many members look strange, the share of strangers is a guess: err toward labelling.
         return known / (known + share * (1 - odd) * strange), strange / usual
 
-    def _fit(self, values: np.ndarray, nearest: np.ndarray) -> tuple[Curve, Curve, np.ndarray]:
+    def _far(self, values: np.ndarray) -> float:
+        """A typical stranger's strangeness. Assumed with one class; read off the pile with one example."""
+        if len(self._strangers.values):
+            return float(np.median(self._strangers.values))
+        if len(self._members.values):
+            return float(np.median(self._members.values)) + GAP
+        return float(max(np.quantile(values, 0.75), values.min() + GAP))
+
+    def _fit(self, values: np.ndarray, nearest: np.ndarray, far: float) -> tuple[Curve, Curve, np.ndarray]:
         """By EM: the members' and strangers' curves, and for each clip the strangers' share of the rest."""
-        near = self._far - GAP
+        near = far - GAP
         members = Curve(float(np.median(self._members.values)) if len(self._members.values) else near)
-        strangers, share = Curve(self._far), USUAL_SHARE
+        strangers, share = Curve(far), self._usual_share
         of_members = of_strangers = np.zeros(len(values))
         for _ in range(12):
             members = members.refitted(near, self._members, Sample(values, of_members))
-            strangers = strangers.refitted(self._far, self._strangers, Sample(values, of_strangers))
+            strangers = strangers.refitted(far, self._strangers, Sample(values, of_strangers))
             # Classes that overlap would otherwise pass for strangers to each other.
             strangers = strangers._replace(middle=max(strangers.middle, members.middle + 1.5 * members.width))
-            odd = self._odd_share(members)[nearest]
+            odd = self._odd_share(far - members.middle)[nearest]
             of_members = (1 - share) * (1 - odd) * members.density(values)
             of_strangers = share * strangers.density(np.minimum(values, strangers.middle))
             total = of_members + of_strangers + (1 - share) * odd * strangers.density(values)
             of_members, of_strangers = of_members / total, of_strangers / total
-            share = (of_strangers.sum() + 2 * USUAL_SHARE) / (len(values) + 2)
-        by_the_rest = (of_strangers.sum() - of_strangers + 2 * USUAL_SHARE) / (len(values) + 1)
+            share = (of_strangers.sum() + 2 * self._usual_share) / (len(values) + 2)
+        by_the_rest = (of_strangers.sum() - of_strangers + 2 * self._usual_share) / (len(values) + 1)
         return members, strangers, by_the_rest
 
-    def _odd_share(self, members: Curve) -> np.ndarray:
+    def _odd_share(self, gap: float) -> np.ndarray:
         """How much of each class looks strange: more if strangers are near, or if it has few sources."""
-        return np.exp(-np.square(max(self._far - members.middle, 0.05) / self._reach)).clip(ODD_MEMBERS, 0.95)
+        return np.exp(-np.square(max(gap, 0) / self._reach)).clip(ODD_MEMBERS, 0.95)
 
 
 def _strangeness(distances: np.ndarray, real: np.ndarray) -> np.ndarray:
     """Log distance to the nearest real class, less most of that to others: some clips are far from all."""
-    distances = distances.astype(float).clip(0.1)
+    distances = distances.astype(float).clip(1e-3)
     nearest = np.log(np.where(real, distances, np.inf).min(1))
     if distances.shape[1] == 1:
         return nearest

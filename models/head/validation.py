@@ -19,7 +19,7 @@ class HeldOut:
     rows: np.ndarray  # the examples that were tried
     labels: np.ndarray
     weights: np.ndarray  # a class's examples from one source weigh one together
-    distances: np.ndarray  # (rows, classes), in units of the noise
+    distances: np.ndarray  # (rows, classes), in `Scorer.unit`
     logits: np.ndarray
 
     @property
@@ -53,7 +53,7 @@ def hold_out(examples: Views, labels: np.ndarray, sources: np.ndarray, named: np
         if out.any():
             scorer = Scorer(take(examples, ~out), members[~out], named[~out])
             found = scorer.distances(scorer.space.place(take(examples, out)), scorer.centres)
-            distances[out] = found / scorer.noise
+            distances[out] = found / scorer.unit
             logits[out] = scorer.logits(found, named[out], scorer.centres)
             tried |= out
     _, units, sizes = np.unique(sources * members.shape[1] + labels, return_inverse=True, return_counts=True)

@@ -217,11 +217,13 @@ def test_negative_examples_catch_what_resembles_a_class():
     assert 2 not in verdict.best
 
 
-@pytest.mark.parametrize("shots", [1, 4])
+@pytest.mark.parametrize("shots", [1, 2, 4])
 def test_one_class_ranks_the_pile(shots):
     world = World(0, noise=0.8)
     known = world.head([shots]).label(world.clips(each(6, 10))).known
     assert set(np.argsort(-known)[:10]) == set(range(10))
+    assert known[:10].mean() > 0.7
+    assert known[10:].mean() < 0.1
 
 
 def test_answers_in_the_asking_order_meet_more_errors_than_chance():
