@@ -1,5 +1,8 @@
 """Episodes, groups and intervals."""
 
+import itertools
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -9,10 +12,13 @@ from hypothesis import strategies as st
 from features.errors import UserError
 from features.storage import digest
 from models.nearest import Nearest
+from pipeline.evaluation.clips import Clips
+from pipeline.evaluation.evaluator import embed_clips, is_correct
 from pipeline.evaluation.protocols import Protocol
 from pipeline.evaluation.sampling import Sampler, TangledGroupsError
 from pipeline.evaluation.statistics import Outcomes, video_interval
-from pipeline.evaluation.trainer import Trainer
+from pipeline.evaluation.support_sets import episodic_accuracy
+from pipeline.evaluation.trainer import Trainer, Validation
 from tests.planted import DIM, accuracy, make_part, noisy, nuisance, trainer
 
 # Each class's videos, as their groups: small numbers run across classes, and 0 is none.
@@ -170,8 +176,29 @@ def test_resumed_training_repeats_no_step_and_equals_an_undisturbed_run(tmp_path
     torch.testing.assert_close(resumed.state_dict(), calm.state_dict(), atol=0, rtol=0)
 
 
-def test_training_that_only_harms_stops_early_and_keeps_step_0(tmp_path):
-    settings = {"learning_rate": 30, "validate_every": 1, "patience": 2, "validation_episodes": 200}
+def test_training_that_only_harms_stops_early_and_keeps_step_0(tmp_path, monkeypatch):
+    falling = itertools.count(100, -1)
+    monkeypatch.setattr(Validation, "accuracy", lambda *_: next(falling))
+    settings = {"learning_rate": 0.1, "validate_every": 1, "patience": 2}
     model, history = trainer("plain-cmn", nuisance, tmp_path, **settings).run(DIM)
     assert (history["chosen_step"], history["curve"][-1]["step"]) == (0, 2)
-    assert torch.equal(model.blocks[0], torch.eye(DIM))
+    start, _ = trainer("plain-cmn", nuisance, tmp_path / "start", steps=0).run(DIM)
+    torch.testing.assert_close(model.state_dict(), start.state_dict(), atol=0, rtol=0)
+
+
+def test_each_label_gets_the_vector_of_its_own_class_name_in_episodes_and_draws():
+    class ByName(Nearest):
+        uses_names = True
+
+        def score(self, bank, episodes):
+            return bank[episodes.query] @ bank.names["stream"][episodes.classes].mT
+
+    vectors = dict(zip("abcdef", np.eye(6, dtype="f"), strict=True))
+    labels = sorted("abcdef" * 4)
+    clips = Clips(labels, labels, [vectors[label][None] for label in labels])
+    clips = replace(
+        clips, embed_classes=lambda names: {"stream": np.stack([vectors[name] for name in names])}
+    )
+    method, drawn = ByName(6, None), clips.sampler.shared("test", 4, 2, 50, 0)
+    assert is_correct(method, embed_clips(method, clips, "cpu", 50), drawn, "cpu").all()
+    assert episodic_accuracy(method, clips, clips.sampler.support_set("test", 4, 2, 0, 0), "cpu") == 100
