@@ -6,7 +6,6 @@ DATA holds `actions/` and `falls/` (docs/development.md). Each video is extracte
 import argparse
 import json
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -130,8 +129,9 @@ def falls(space: Workspace, footage: Footage, only_falls: bool) -> tuple[int, in
 
 
 def falls_footage(space: Workspace, data: Path) -> Footage:
-    pile = read_pile(data / "falls", space.root)
-    return cached(space, replace(pile, name="falls"), read_examples(data / "falls/events.csv").items)
+    return cached(
+        space, read_pile(data / "falls", space.root), read_examples(data / "falls/events.csv").items
+    )
 
 
 def main() -> None:
@@ -152,6 +152,8 @@ def main() -> None:
             f"{events.mean():.2f}",
         ]
         print(f"| {' | '.join(cells)} |")
+    if flags.development:
+        return
     footage = falls_footage(space, data)
     print("\n| Examples | Falls found | False alarms |")
     for name, only_falls in {"Every activity": False, "Falls alone": True}.items():

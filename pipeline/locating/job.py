@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from features.decoding.pool import close_warm_pool
 from features.errors import UserError
 from pipeline.caching.dataset import SKIPPED, Stage1
 from pipeline.data.collection import Item
@@ -64,6 +65,7 @@ class LocateEvents(OneOff):
         return {"events": self.csv, "exports": self.folder, **files}
 
     def work(self) -> None:
+        close_warm_pool()  # its networks would hold memory that the search needs
         # First, so that a Review that is open on an earlier run stops writing the file.
         run_record.write_run(self.csv, "locate", self.space, self._given, self._sections)
         print("\n".join(map(one_line, self.publish(self.update()))), flush=True)

@@ -12,8 +12,8 @@ from pipeline.locating.segments import REACH, best_path, novelty, runs, windows_
 from pipeline.locating.tracks import Track, Tracks, Windows
 
 BLOCK_STEPS = 1024  # of a recording, read at once
-PILE_STEPS = 8192  # judged together, since the head learns from the pile how common "none" is
-REMEMBERED_BYTES = 300_000_000  # of pooled windows, kept for the search after the next answer
+PILE_STEPS = 16_384  # judged together, since the head learns from the pile how common "none" is
+REMEMBERED_BYTES = 150_000_000  # of pooled windows, kept for the search after the next answer
 FLOOR = 0.02  # added to each chance, so that no one window can force an event
 NOVELTY_RANGE = (0.5, 8.0)
 CHANGE_COST = 1.0  # in log chance for each step of the window, where the picture changes as usual

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from features.catalogue import frame_multiple
 from features.fingerprints import span_fingerprint
 from features.recipe import Recipe
 from features.shards import read_rows
@@ -15,6 +16,7 @@ from models.head.streams import MOTION, pool, squared_norms
 from pipeline.locating.recordings import Span, Stretch
 
 Rows = dict[str, np.ndarray]  # by stream
+UNMIXING = 1.5  # times a row's difference from the mean of its run
 POOLED_ROWS = 4096  # at once
 
 
@@ -89,10 +91,19 @@ class Tracks:
         picked = {}
         for name, arrays in chunks.items():
             times = np.linspace(*span, 2 * steps * self._per_step[name] + 1)[1::2]
-            rows, firsts = np.concatenate(arrays), np.cumsum([0, *map(len, arrays)])
+            rows = _unmixed(np.concatenate(arrays), frame_multiple(name))
+            firsts = np.cumsum([0, *map(len, arrays)])
             places = np.interp(times, borders, firsts).astype(int).clip(max=len(rows) - 1)
             picked[name] = rows[places].reshape(steps, self._per_step[name], -1)
         return Track(picked)
+
+
+def _unmixed(rows: np.ndarray, run: int) -> np.ndarray:
+    """A video model blends the frames of a run, and so smears an event over it. This parts them again."""
+    if run == 1:
+        return rows
+    runs = rows.astype(np.float32).reshape(-1, run, rows.shape[-1])
+    return (runs + UNMIXING * (runs - runs.mean(1, keepdims=True))).reshape(rows.shape)
 
 
 def _read(store: Store, fingerprints: list[str]) -> list[np.ndarray]:
