@@ -149,8 +149,8 @@ class AbstractionMemory(GradientMethod):
     def training_logits(self, features: Tensor, external: Pairs | None) -> Tensor:
         query = self._project(features)  # Eq. 3
         if external:
-            readout = self.external_reader(features, external)  # Eq. 4
-            read_keys, read_labels = self._project(readout.keys), readout.values
+            readout = self._read_outside(features, external)  # Eq. 4
+            read_keys, read_labels = self._project(readout.attention @ external.keys), readout.values
         else:
             read_keys = query.new_zeros(self.settings.reads, *query.shape)
             read_labels = read_keys[..., :1]
@@ -170,7 +170,12 @@ class AbstractionMemory(GradientMethod):
     @torch.no_grad()
     def external_attention(self, queries: Tensor, external: Pairs) -> Tensor:
         """(queries, slots): the weights of Figure 4."""
-        return self.external_reader(queries, external).attention[-1]
+        return self._read_outside(queries, external).attention[-1]
+
+    def _read_outside(self, features: Tensor, external: Pairs) -> Readout:
+        return self.external_reader(
+            external.centred(features), external._replace(keys=external.centred(external.keys))
+        )
 
     def _project(self, features: Tensor) -> Tensor:
         return unit((features - self.centre) @ self.basis)

@@ -22,18 +22,22 @@ class Controller(nn.Module):
 
     def begin(self) -> Callable[[Tensor], Tensor]:
         """Eq. 12 from a zero state: call the result with each step's input, for that step's output."""
+        step = self._recurrence()
+        return lambda x: step(self.from_input(self.dropout(x)))
+
+    def forward(self, sequence: Tensor) -> Tensor:
+        """(steps, batch, inputs) to (steps, batch, hidden)."""
+        return torch.stack(list(map(self._recurrence(), self.from_input(self.dropout(sequence)))))
+
+    def _recurrence(self) -> Callable[[Tensor], Tensor]:
         state: tuple[Tensor, Tensor] | None = None
 
-        def step(x: Tensor) -> Tensor:
+        def step(driven: Tensor) -> Tensor:
             nonlocal state
-            gates = self.from_input(self.dropout(x)) + (self.from_state(state[0]) if state else 0)
+            gates = driven + self.from_state(state[0]) if state else driven
             i, f, o, g = self.gate_norm(gates).chunk(4, -1)  # Eq. 9
             c = i.sigmoid() * g.tanh() + (f.sigmoid() * state[1] if state else 0)  # Eq. 10
             state = o.sigmoid() * self.cell_norm(c).tanh(), c  # Eq. 11
             return self.dropout(state[0])
 
         return step
-
-    def forward(self, sequence: Tensor) -> Tensor:
-        """(steps, batch, inputs) to (steps, batch, hidden)."""
-        return torch.stack(list(map(self.begin(), sequence)))

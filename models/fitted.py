@@ -15,6 +15,10 @@ class Pairs(NamedTuple):
     keys: Tensor  # (slots, dim) unit image features
     values: Tensor  # (slots, label dim) label embeddings
 
+    def centred(self, vectors: Tensor) -> Tensor:
+        """About the keys' mean. Raw features are all so alike that a read would weigh every slot the same."""
+        return F.normalize(vectors - self.keys.mean(0), dim=-1)
+
 
 class ExternalMemory(Protocol):
     @property

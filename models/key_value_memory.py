@@ -34,9 +34,9 @@ class KeyValueMemory(GradientMethod):
 
     def training_logits(self, features: Tensor, external: Pairs | None) -> Tensor:
         assert external
-        query = features
+        query, keys = features, external.centred(external.keys)
         for hop in self.hops:
-            attention = (self.settings.external_sharpness * F.linear(query, external.keys)).softmax(-1)
+            attention = (self.settings.external_sharpness * external.centred(query) @ keys.T).softmax(-1)
             query = query + F.linear(attention @ external.values, hop.T) / len(hop) ** 0.5
         return self.classifier(query)
 

@@ -23,11 +23,12 @@ class LstmEmbeddingSettings(MemorySettings):
 @register("lstm-emb", "LSTM-emb", LstmEmbeddingSettings)
 class LstmEmbedding(MemoryNetwork):
     def __init__(self, dim: int, settings: LstmEmbeddingSettings) -> None:
-        super().__init__(dim, settings, n_descriptors=1)
+        super().__init__(dim, settings, shares=[1.0])
         self.lstm = nn.LSTM(dim, settings.hidden, batch_first=True)
         self.widen = nn.Linear(settings.hidden, dim, bias=False)
         nn.init.zeros_(self.widen.weight)
 
     def describe(self, frames: Tensor, mask: Tensor) -> Tensor:
+        frames = self.standardize(frames)
         last = self.lstm(frames)[0][torch.arange(len(frames), device=frames.device), mask.sum(1) - 1]
         return (mean_pool(frames, mask) + self.widen(last))[:, None]

@@ -12,13 +12,15 @@ from torch import Tensor, nn
 
 from models.bank import VECTOR, Bank
 from models.episodic import Episodes, EpisodicMethod
-from models.pooling import mean_of, mean_pool, unit
+from models.pooling import mean_pool, unit
 from models.registry import register
-from models.settings import Training, searched, setting
+from models.settings import searched, setting
+from models.standardizing import Standardizer, StandardizingSettings
 
 
 @dataclass(frozen=True)
-class MamlSettings(Training):
+class MamlSettings(StandardizingSettings):
+    centring: float = setting(1.0, "Share of the training frames' mean that is taken away.", ge=0)
     learning_rate: float = setting(1e-3, "Of Adam, as in the MAML paper.", gt=0)
     hidden: int = setting(64, "Width of the hidden layer.", ge=1, le=8192)
     inner_steps: int = setting(5, "Gradient steps on an episode's supports in training.", ge=1, le=100)
@@ -34,16 +36,17 @@ class Maml(EpisodicMethod):
     def __init__(self, dim: int, settings: MamlSettings) -> None:
         super().__init__(dim, settings)
         self.register_buffer("centre", torch.zeros(dim))
+        self.standardize = Standardizer(dim, settings)
         self.first = nn.Linear(dim, settings.hidden)  # W, b
         # Labels are shuffled, so no start can favour one: A, V and c start every episode at zero.
         nn.init.normal_(self.first.weight, std=0.5 / settings.hidden**0.5)
         nn.init.zeros_(self.first.bias)
 
     def observe(self, batches: Iterable[tuple[Tensor, Tensor]]) -> None:
-        self.centre = mean_of(unit(mean_pool(*batch)) for batch in batches)
+        self.centre = unit(self.standardize.observe(batches)).mean(0)
 
     def embed(self, frames: Tensor, mask: Tensor) -> dict[str, Tensor]:
-        x = unit(unit(mean_pool(frames, mask)) - self.centre)
+        x = unit(unit(mean_pool(self.standardize(frames), mask)) - self.centre)
         return {VECTOR: x, "hidden": self.first(x)}
 
     def score(self, bank: Bank, episodes: Episodes) -> Tensor:

@@ -5,6 +5,7 @@ back. So training starts from cosine attention rather than from noise.
 """
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import torch
@@ -14,14 +15,15 @@ from models.bank import VECTOR, Bank
 from models.episodic import Episodes, EpisodicMethod
 from models.pooling import mean_pool, unit
 from models.registry import register
-from models.settings import Training, searched, setting
+from models.settings import searched, setting
+from models.standardizing import Standardizer, StandardizingSettings
 
 
 @dataclass(frozen=True)
-class MatchingNetSettings(Training):
+class MatchingNetSettings(StandardizingSettings):
     hidden: int = setting(128, "Width of the context LSTMs.", ge=1, le=8192)
     reads: int = setting(3, "Attention steps of the query's LSTM.", ge=1, le=100)
-    sharpness: float = searched((20, 5, 10, 40, 80), "Starting scale of cosines before the softmax.")
+    sharpness: float = searched((20, 10, 40), "Starting scale of cosines before the softmax.")
 
 
 @register("matching-net", "MatchingNet", MatchingNetSettings)
@@ -31,6 +33,7 @@ class MatchingNet(EpisodicMethod):
     def __init__(self, dim: int, settings: MatchingNetSettings) -> None:
         super().__init__(dim, settings)
         hidden = settings.hidden
+        self.standardize = Standardizer(dim, settings)
         self.narrow = nn.Linear(dim, hidden)
         self.support_lstm = nn.LSTM(hidden, hidden, batch_first=True, bidirectional=True)
         self.query_lstm = nn.LSTMCell(2 * hidden, hidden)
@@ -41,8 +44,11 @@ class MatchingNet(EpisodicMethod):
         nn.init.zeros_(self.widen_support.weight)
         nn.init.zeros_(self.widen_query.weight)
 
+    def observe(self, batches: Iterable[tuple[Tensor, Tensor]]) -> None:
+        self.standardize.observe(batches)
+
     def embed(self, frames: Tensor, mask: Tensor) -> dict[str, Tensor]:
-        x = unit(mean_pool(frames, mask))
+        x = unit(mean_pool(self.standardize(frames), mask))
         return {VECTOR: x, "narrow": self.narrow(x)}
 
     def score(self, bank: Bank, episodes: Episodes) -> Tensor:

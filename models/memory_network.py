@@ -1,5 +1,6 @@
 """What CMN, Plain CMN and LSTM-emb share: keys, the memory and the ranking loss (Zhu and Yang 2018)."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -10,12 +11,17 @@ from torch import Tensor, nn
 from models.bank import Bank, dot
 from models.batched_memory import EMPTY, Arrival, BatchedMemory
 from models.episodic import Episodes, EpisodicMethod
+from models.key_layer import FullBlocks, LowRankBlocks
 from models.pooling import unit
-from models.settings import Training, setting
+from models.settings import setting
+from models.standardizing import Standardizer, StandardizingSettings
 
 
 @dataclass(frozen=True)
-class MemorySettings(Training):
+class MemorySettings(StandardizingSettings):
+    rank: int = setting(
+        64, "Of the FC layer, beside its diagonal; 0 is a full matrix.", ge=0, le=8192, released=0
+    )
     slots: int = setting(512, "Memory size.", ge=1, le=65_536)
     margin: float = setting(0.5, "Of the ranking loss.", ge=0)
     negatives: Literal["episode", "memory"] = setting(
@@ -29,12 +35,19 @@ class MemoryNetwork(EpisodicMethod):
 
     evictions: Tensor
 
-    def __init__(self, dim: int, settings: MemorySettings, n_descriptors: int) -> None:
+    def __init__(self, dim: int, settings: MemorySettings, shares: list[float]) -> None:
+        """The key starts as the sum of the unit descriptors, each times its share."""
         super().__init__(dim, settings)
-        # The FC layer of Eq. 4, one block a descriptor. From identities it starts close to mean pooling.
-        self.blocks = nn.ParameterList(torch.eye(dim) for _ in range(n_descriptors))
+        self.standardize = Standardizer(dim, settings)
+        # The FC layer of Eq. 4, one block a descriptor.
+        self.blocks = LowRankBlocks(dim, shares, settings.rank) if settings.rank else FullBlocks(dim, shares)
         self.bias = nn.Parameter(torch.zeros(dim))
         self.register_buffer("evictions", torch.tensor(0))  # over all of training
+
+    def observe(self, batches: Iterable[tuple[Tensor, Tensor]]) -> None:
+        videos = self.standardize.observe(batches)
+        if isinstance(self.blocks, LowRankBlocks):
+            self.blocks.aim_at(unit(videos))
 
     def describe(self, frames: Tensor, mask: Tensor) -> Tensor:
         """Q, as (videos, descriptors, dim)."""
@@ -42,10 +55,14 @@ class MemoryNetwork(EpisodicMethod):
 
     def embed(self, frames: Tensor, mask: Tensor) -> dict[str, Tensor]:
         descriptors = self.describe(frames, mask)
-        parts = [F.linear(descriptors[:, j], block) for j, block in enumerate(self.blocks)]
-        norms = descriptors.norm(dim=-1, keepdim=True).clamp_min(1e-12)
-        key = unit(sum((part / norms[:, j] for j, part in enumerate(parts)), self.bias))  # Eq. 4
-        return {"key": key, "raw": descriptors, "parts": torch.stack([*parts, self.bias.expand_as(key)], 1)}
+        parts = self.blocks.project(descriptors)
+        norms = descriptors.norm(dim=-1).clamp_min(1e-12)
+        key = unit(((1 / norms)[:, None] @ parts)[:, 0] + self.bias)  # Eq. 4
+        return {
+            "key": key,
+            "raw": descriptors,
+            "parts": torch.cat([parts, self.bias.expand_as(key)[:, None]], 1),
+        }
 
     def remember(self, bank: Bank, support: Tensor, labels: Tensor) -> tuple[BatchedMemory, Tensor]:
         """Write each row of `support` into a cleared memory. Also gives which writes were blends."""

@@ -10,7 +10,7 @@ from models.registry import register
 @register("plain-cmn", "Plain CMN", MemorySettings)
 class PlainCmn(MemoryNetwork):
     def __init__(self, dim: int, settings: MemorySettings) -> None:
-        super().__init__(dim, settings, n_descriptors=1)
+        super().__init__(dim, settings, shares=[1.0])
 
     def describe(self, frames: Tensor, mask: Tensor) -> Tensor:
-        return unit(mean_pool(frames, mask))[:, None]
+        return unit(mean_pool(self.standardize(frames), mask))[:, None]

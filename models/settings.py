@@ -12,9 +12,9 @@ def setting(default: Any, reason: str, **limits: Any) -> Any:
     return dataclasses.field(default=default, metadata={"description": reason, **limits})
 
 
-def searched(values: tuple[float, ...], reason: str) -> Any:
+def searched(values: tuple[float, ...], reason: str, **limits: Any) -> Any:
     """The first value serves where there are no validation classes."""
-    return setting(values[0], reason, gt=0, search=values)
+    return setting(values[0], reason, search=values, **{"gt": None if "ge" in limits else 0} | limits)
 
 
 def as_released(settings: type) -> dict[str, Any]:
@@ -38,13 +38,3 @@ class Training:
     validate_every: int = setting(20, "Steps between validations; these models overfit fast.", ge=1)
     patience: int = setting(5, "Validations without a new best before stopping.", ge=1)
     validation_episodes: int = setting(2000, "At each of 1 and 5 shots.", ge=1, le=100_000)
-
-
-@dataclass(frozen=True)
-class BestSettings:
-    focus: float = setting(6.0, "How strongly a video's typical frames outweigh its odd ones.", ge=0, le=50)
-    appearance: float = setting(0.4, "Share of the similarity that compares mean frames.", ge=0)
-    matching: float = setting(0.4, "Share that matches frame to frame.", ge=0)
-    change: float = setting(0.2, "Share that compares how features vary over time.", ge=0)
-    ridge: float = setting(0.3, "Penalty of the regression, relative to the supports' spread.", gt=0)
-    nearest: float = setting(6.0, "Weight of the nearest support's vote.", ge=0)

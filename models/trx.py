@@ -25,6 +25,7 @@ class TrxSettings(Training):
     validation_episodes: int = setting(300, "At each of 1 and 5 shots.", ge=1, le=100_000)
     width: int = setting(512, "Of keys and values.", ge=1, le=8192)
     sharpness: float = searched((1, 0.25, 0.5), "Scale of the attention logits; 1 is the TRX paper's.")
+    unit_values: bool = setting(True, "Compare tuples' values by direction alone.", released=False)
     max_episodes: int = setting(2000, "Scored on only this many of the shared episodes: it is slow.", ge=2)
 
 
@@ -36,6 +37,7 @@ class CrossTransformer(nn.Module):
     def __init__(self, dim: int, order: int, settings: TrxSettings) -> None:
         super().__init__()
         self.width, self.sharpness = settings.width, settings.sharpness
+        self.unit_values = settings.unit_values
         # A linear map of a concatenated tuple is a sum over its places, so frames are mapped once.
         self.keys = nn.Linear(dim, order * self.width, bias=False)
         self.values = nn.Linear(dim, order * self.width, bias=False)
@@ -58,6 +60,8 @@ class CrossTransformer(nn.Module):
         on_frames = (attention.unflatten(-1, (-1, len(self.chooses))) @ self.chooses).flatten(-2)
         values = self.chooses @ query[1]
         prototypes = (on_frames @ support[1].flatten(1, 2)).view_as(values)
+        if self.unit_values:  # else a class whose prototypes are short is near to every query
+            values, prototypes = unit(values), unit(prototypes)
         return (values - prototypes).square().sum(-1).mean(-1)
 
 

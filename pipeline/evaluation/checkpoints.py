@@ -141,7 +141,7 @@ def rebuild(tensors: dict[str, Tensor], record: dict[str, Any], device: str, fil
 
 def _method_of(record: Mapping[str, Any], file: str | Path) -> Registration:
     name = record["name"]
-    if name == "best" and "focus" in record["settings"] and "frame-votes" in built_in():
+    if name == "best" and "focus" in record["settings"]:
         name = "frame-votes"  # what the first release called best
     if not file:
         if name not in built_in() or "code" in record:

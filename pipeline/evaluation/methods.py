@@ -19,10 +19,6 @@ def built_in() -> dict[str, Registration]:
             for method in _declared(f"models.{file.stem}")[0]:
                 if found.setdefault(method.name, method) is not method:
                     raise ValueError(f"{method.target} and {found[method.name].target} share a name")
-    if "best" not in found:
-        from models.settings import BestSettings
-
-        found["best"] = Registration("best", "Best", BestSettings, target="models.best:Best")
     return found
 
 

@@ -37,10 +37,6 @@ class ModelSpec:
     def __reduce__(self) -> tuple[Any, ...]:
         return _spec_from_values, (self.name, self.method, vars(self.settings), self.search)
 
-    @property
-    def entry(self) -> Registration:
-        return self.method
-
 
 class Catalogue:
     """The built-in methods and the user's own, with layers of settings of which the last wins."""

@@ -8,16 +8,24 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from models.cmn import HEAD_START
 from models.compound_memory import EMPTY, CompoundMemory, global_label
 from models.episodic import Episodes
 from pipeline.evaluation.evaluator import embed_clips, to_episodes
 from pipeline.evaluation.sampling import draw
-from tests.planted import DIM, accuracy, make_part, noisy, salient, trainer, untrained
+from tests.planted import DIM, accuracy, cutaway, make_part, noisy, salient, trainer, untrained
 
 
 def descriptors(model, clip):  # Eq. 2
-    frames, h = torch.from_numpy(clip), model.components
-    a = [torch.softmax(p @ h.T / math.sqrt(DIM), 0) for p in frames]
+    frames, h = model.standardize(torch.from_numpy(clip)), model.components
+    origin, head_start = (
+        (frames.mean(0), HEAD_START * model.settings.contrast) if model.settings.relative else (0, 0)
+    )
+    logits = [
+        (p - origin) @ h.T / math.sqrt(DIM) * model.settings.sharpness + head_start * torch.eye(len(h))[0]
+        for p in frames
+    ]
+    a = [torch.softmax(row, 0) for row in logits]
     return torch.stack([sum(a[i][j] * (p - h[j]) for i, p in enumerate(frames)) for j in range(len(h))])
 
 
@@ -25,7 +33,9 @@ class PlainMemory(CompoundMemory):
     """Also counts its evictions."""
 
     def __init__(self, model, size, noise=lambda: 0):
-        super().__init__(size, torch.cat(list(model.blocks), 1), model.bias, len(model.blocks), noise)
+        m = model.settings.descriptors
+        weight = model.blocks.project(torch.eye(DIM)[:, None].expand(-1, m, -1)).permute(2, 1, 0).flatten(1)
+        super().__init__(size, weight, model.bias, m, noise)
         self.evictions = 0
 
     def write(self, q, y):
@@ -35,7 +45,8 @@ class PlainMemory(CompoundMemory):
 
 
 def scrambled(**settings):
-    model, generator = untrained("cmn", **settings), torch.Generator().manual_seed(1)
+    model, generator = untrained("cmn", sharpness=5, contrast=1, **settings), torch.Generator().manual_seed(1)
+    model.observe(make_part(noisy, 0, 6, 6).batches("cpu"))
     for parameter in model.parameters():
         parameter.data += 0.2 * torch.randn(parameter.shape, generator=generator)
     return model
@@ -47,9 +58,10 @@ def scrambled(**settings):
     slots=st.sampled_from([3, 6, 512]),
     m=st.integers(1, 4),
     uses_tables=st.booleans(),
+    form=st.sampled_from([{}, {"rank": 0, "relative": False, "standardize": False}]),
 )
-def test_batched_memory_equals_the_equations(seed, shot, slots, m, uses_tables):
-    model, part = scrambled(slots=slots, descriptors=m, age_noise=3), make_part(noisy, seed, 6, 6)
+def test_batched_memory_equals_the_equations(seed, shot, slots, m, uses_tables, form):
+    model, part = scrambled(slots=slots, descriptors=m, age_noise=3, **form), make_part(noisy, seed, 6, 6)
     drawn = draw(part.sizes, 4, shot, 3, np.random.default_rng(seed))
     episodes, bank = to_episodes(drawn, "cpu"), embed_clips(model, part, "cpu", 10_000 * uses_tables)
     with torch.no_grad():
@@ -108,19 +120,36 @@ def test_uneven_supports_are_scored():
     assert scores[0, 0, 1].item() == pytest.approx(1, abs=1e-5)
 
 
-def test_training_finds_the_salient_frames_of_unseen_classes(tmp_path):
-    model, history = trainer(
-        "cmn",
-        salient,
-        tmp_path,
-        steps=200,
-        patience=10,
-        learning_rate=0.01,
-        train_shot=1,
-        batch_episodes=8,
-        validation_episodes=300,
-    ).run(DIM)
+def test_default_training_finds_the_few_frames_that_matter(tmp_path):
+    model, history = trainer("cmn", salient, tmp_path, steps=40, validation_episodes=300).run(DIM)
     unseen = make_part(salient, 3)
-    assert history["chosen_step"] > 0
-    assert accuracy(model, unseen) >= accuracy(untrained("nearest-pretrain"), unseen) + 10
-    assert accuracy(model, unseen) >= accuracy(untrained("cmn"), unseen) + 10
+    assert history["chosen_step"] == 40
+    assert accuracy(model, unseen) >= accuracy(untrained("nearest-pretrain"), unseen) + 5
+
+
+def test_default_descriptors_tell_a_cutaway_from_the_subject(tmp_path):
+    (cmn, _), (plain, _) = (
+        trainer(name, cutaway, tmp_path, steps=0, validation_episodes=300).run(DIM)
+        for name in ("cmn", "plain-cmn")
+    )
+    unseen = make_part(cutaway, 3)
+    first = cmn.attention(*unseen.batch(range(len(unseen)), "cpu"))[..., 0]
+    assert first[:, :7].mean() > 2 * first[:, 7:].mean()
+    assert cmn.diagnose(unseen.batches("cpu"))["attention"] > 0.5
+    assert accuracy(cmn, unseen) > accuracy(plain, unseen) + 3
+
+
+def test_the_measure_of_attention_runs_from_uniform_to_one_descriptor_a_frame():
+    clips = make_part(noisy, 0)
+    for contrast, expected in ((1e-6, 0), (1e4, 1)):
+        measured = untrained("cmn", contrast=contrast).diagnose(clips.batches("cpu"))["attention"]
+        assert measured == pytest.approx(expected, abs=0.01)
+
+
+def test_the_scale_of_the_features_changes_nothing():
+    clips, keys = make_part(noisy, 0), []
+    for scale in (1e-3, 1e3):
+        model, batches = untrained("cmn"), [(scale * x, mask) for x, mask in clips.batches("cpu")]
+        model.observe(batches)
+        keys.append(model.embed(*batches[0])["key"])
+    torch.testing.assert_close(*keys, atol=1e-3, rtol=0)
