@@ -1,15 +1,29 @@
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
-from playwright.sync_api import sync_playwright
 
+from pipeline.runtime.devices import share_the_cores
 from tests.running import AWKWARD_NAMES, SMALL, linked_copy, luigi, make_videos
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    os.environ.setdefault("FEWSHOT_VIDEO_CACHE", str(config.rootpath / ".pytest_cache/exports"))
+    share_the_cores()
+
+
+@pytest.fixture(autouse=True)
+def subnormal_floats():
+    """Jobs have torch flush them to zero, and Hypothesis refuses to draw floats in such a process."""
+    yield
+    if torch := sys.modules.get("torch"):
+        torch.set_flush_denormal(False)
 
 
 @pytest.fixture(scope="session")
@@ -50,5 +64,7 @@ def bare_work(cached, tmp_path):
 def browser():
     if not shutil.which("chromium"):
         pytest.skip("needs chromium")
+    from playwright.sync_api import sync_playwright
+
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
