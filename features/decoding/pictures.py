@@ -56,7 +56,7 @@ class Picture:
         source = self._shown if one_step or grey else self._rgb
         layout, stored = "gray" if grey else "rgb24", turned(size, self._turn)
         resized = _reformatter(source.format.name, layout, stored, interpolation).reformat(
-            source, *stored, layout, interpolation=interpolation.upper(), threads=1
+            source, stored[0], stored[1], layout, interpolation=interpolation.upper(), threads=1
         )
         pixels = resized.to_ndarray()
         a, b, c, d = self._turn

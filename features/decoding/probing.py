@@ -186,7 +186,8 @@ def _picture_header(stream: av.VideoStream, packet: av.Packet) -> bytes | None:
     """The bytes of a key frame that would announce another picture, in the codecs that decord reads."""
     codec, content = stream.codec_context, memoryview(packet)
     if codec.name in ("vp8", "vp9"):
-        return bytes(content[3:10] if codec.name == "vp8" else content[:8]) + bytes([content[8] >> 4])
+        head = bytes(content[:10]).ljust(10, b"\0")
+        return head[3:] if codec.name == "vp8" else head[:8] + bytes([head[8] >> 4])
     if codec.name != "h264" or not (codec.extradata or b"").startswith(b"\1"):
         return None
     header = bytes(packet.get_sidedata("new_extradata")) if packet.has_sidedata("new_extradata") else b""

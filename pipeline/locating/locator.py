@@ -76,7 +76,7 @@ class Locator:
         return self._width / self._tracks.rate
 
     def classes(self, answers: Iterable[Answer] = ()) -> list[str]:
-        return self._classifier.classes(one.label for one in (*self._given, *answers))
+        return self._classifier.classes([one.label for one in self._given] + [one.label for one in answers])
 
     def unread(self) -> dict[str, list[Span]]:
         return {
@@ -132,7 +132,7 @@ class Locator:
 
     def _answered(self, answers: Sequence[Answer]) -> list[Example]:
         present, stretches = {one.fingerprint: one for one in self._footage.recordings}, []
-        labelled = defaultdict(list)
+        labelled: dict[str, list[Span]] = defaultdict(list)
         for answer in answers:
             labelled[answer.fingerprint] += [answer.span] if answer.label and answer.span else []
         for answer in answers:

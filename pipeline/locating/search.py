@@ -61,7 +61,7 @@ class Search:
         firsts = {one: range(0, self._tracks.steps(one.seconds), BLOCK_STEPS) for one in stretches}
         places = [(stretch, first) for stretch in firsts for first in firsts[stretch]]
         n_piles = -(-sum(steps.stop for steps in firsts.values()) // PILE_STEPS)
-        judged = {}
+        judged: dict[tuple[Stretch, int], Judged] = {}
         # Dealt out in turn, so that each pile is a sample of all the footage.
         for pile in filter(None, (places[turn::n_piles] for turn in range(n_piles))):
             blocks = [self._block(*place) for place in pile]
