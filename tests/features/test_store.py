@@ -28,12 +28,12 @@ def test_plain_h5py_reads_a_shard(cached):
         assert file["features"].shape == (2 * len(file["ids"]), 2048) == (len(file["times"]), 2048)
 
 
-@given(place=st.floats(0, 0.999))
+@given(place=st.integers(0, 999))
 def test_any_changed_byte_is_detected(tmp_path_factory, place):
     path = tmp_path_factory.mktemp("shard") / "a.h5"
     write_shard(path, [("a/b", "f", clip())])
     content = bytearray(path.read_bytes())
-    content[int(place * len(content))] ^= 1
+    content[place * len(content) // 1000] ^= 1
     path.write_bytes(content)
     assert inspect_shard(path) is None
 

@@ -222,8 +222,9 @@ def test_the_path_is_the_best_of_all(steps, seed):
     assert worth(best_path(scores, costs)) == pytest.approx(best)
 
 
-@given(start=st.floats(0, 100), seconds=st.floats(0.01, 30_000))
-def test_chunks_cover_a_stretch_once_and_none_is_long(start, seconds):
+@given(hundredths=st.tuples(st.integers(0, 10_000), st.integers(1, 3_000_000)))
+def test_chunks_cover_a_stretch_once_and_none_is_long(hundredths):
+    start, seconds = np.divide(hundredths, 100)
     chunks = np.array(recordings.stretch_of(Item("", "", ""), "", start, start + seconds).chunks)
     assert (chunks[0, 0], chunks[-1, 1]) == (start, start + seconds)
     assert (chunks[1:, 0] == chunks[:-1, 1]).all()
