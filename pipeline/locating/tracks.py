@@ -100,7 +100,7 @@ class Tracks:
 
 def _unmixed(rows: np.ndarray, run: int) -> np.ndarray:
     """A video model blends the frames of a run, and so smears an event over it. This parts them again."""
-    if run == 1:
+    if run == 1 or len(rows) % run:  # a model's name only suggests its run
         return rows
     runs = rows.astype(np.float32).reshape(-1, run, rows.shape[-1])
     return (runs + UNMIXING * (runs - runs.mean(1, keepdims=True))).reshape(rows.shape)
