@@ -34,6 +34,13 @@ def strangers(study: Study) -> None:
         row(f"{shots} a class, {share:.0%} strangers", figures)
         if closed:
             row("The same, `--closed`", closed)
+    alone = []
+    for clips in study.sets:
+        draws = [Draw(d.examples, [c for c in clips if c not in d.examples]) for d in lab.draws(clips, 3, 5)]
+        right = np.concatenate([lab.one_by_one(draw) == draw.truth for draw in draws])
+        strange = np.concatenate([draw.truth == "" for draw in draws])
+        alone += [100 * right[~strange].mean(), 100 * right[strange].mean()]
+    row("3 a class, each clip alone", alone)
     heading("One class of three examples", *SETS)
     precisions = [[_precision(study, draw, clips) for draw in lab.draws(clips, 3, 1)] for clips in study.sets]
     row("Its other clips that rank first", [100 * float(np.mean(found)) for found in precisions])
@@ -76,8 +83,10 @@ def estimates(study: Study) -> None:
                 )
                 true = np.mean([right[draw.truth == name].mean() for name in draw.classes])
                 assert said
-                found.append([said.accuracy, true, said.low <= true <= said.high])
-            figures += (100 * np.mean(found, 0)).tolist()
+                found.append([said.accuracy, true, said.low, said.high])
+            estimated, truths, low, high = 100 * np.array(found).T
+            truth = truths.mean()  # one draw's pile is too small to give it
+            figures += [estimated.mean(), truth, 100 * np.mean((low <= truth) & (truth <= high))]
         row(str(shots), figures)
     third = {clip.id: clip.seconds / 3 for clip in study.clips}
     cuts = [

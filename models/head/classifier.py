@@ -15,7 +15,7 @@ from models.head.validation import SLIP
 Pooled = Mapping[str, np.ndarray]  # for each stream, (clips, width) from `streams.pool`
 
 NAME_SHARPNESS = 80.0  # logits for a cosine, where a class has only its name
-KNOWN = 2 / 3  # a clip is labelled from this chance up: a wrong label costs more than a missing one
+KNOWN = 0.7  # a clip is labelled from this chance up: a wrong label costs more than a missing one
 
 
 @dataclass(frozen=True)

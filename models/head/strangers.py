@@ -14,7 +14,7 @@ from models.head.validation import HeldOut
 GAP, WIDTH = 0.4, 0.15  # the usual strangeness of a stranger over a member's, and the deviation of each
 TAIL = 4.0  # Student's degrees of freedom
 PILE_WORTH = 10.0  # examples, in fitting each of the two curves
-USUAL_SHARE = 0.1  # of strangers, before the pile has been seen; with one class it is a half
+USUAL_SHARE = 0.04  # of strangers, before the pile has been seen; with one class it is a half
 ODD_MEMBERS = 0.04  # the least share of a class that looks strange
 NEIGHBOURS, BLOCK = 3, 512
 
