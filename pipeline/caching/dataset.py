@@ -16,7 +16,7 @@ from features.recipe import Recipe
 from features.storage import digest, holds, write_file
 from pipeline.caching.coverage import coverage, describe_coverage, usable_entries
 from pipeline.caching.extraction import FillStore
-from pipeline.caching.files import Files
+from pipeline.caching.fingerprinting import Fingerprinted
 from pipeline.caching.settings import Extraction
 from pipeline.runtime.escaping import csv_text, one_line
 from pipeline.runtime.jobs import Job
@@ -58,7 +58,7 @@ class Dataset(Job):
         self,
         space: Workspace,
         manifest: Manifest,
-        files: Files | None = None,
+        files: Fingerprinted | None = None,
         weights: Path | None = None,
         *,
         after: Job | None = None,
@@ -90,13 +90,13 @@ class Dataset(Job):
 
     def work(self) -> None:
         if not self.cache:
-            Outputs(self.space.root, "skipped").replace(skipped_file([self]))
+            _write_skipped(self.space, [self])
             (video, reason), count = next(iter(self.cache.skipped.items())), len(self.cache.skipped)
             if count == 1:
                 raise UserError(f"The only file of {self.manifest.name} is not readable ({video}: {reason}).")
             raise UserError(
                 f"None of the {count:,} files of {self.manifest.name} is readable "
-                f"({video}: {reason}). {self.space.root / SKIPPED} has every reason."
+                f"({video}: {reason}). {skipped_path(self.space)} has every reason."
             )
         for path in self._copies:
             write_file(path, self._text)
@@ -134,7 +134,7 @@ class Dataset(Job):
             log.info(
                 "  %s passed over, as not %s: %s.", counted(len(names), "other file"), kind, _some(names)
             )
-        reasons = f" (reasons in {self.space.root / SKIPPED})" if cache.skipped else ""
+        reasons = f" (reasons in {skipped_path(self.space)})" if cache.skipped else ""
         cached = f"{len(cache):,} cached ({manifest.recipe.describe()})"
         log.info("%s: %s, %s skipped%s.", manifest.name, cached, f"{len(cache.skipped):,}", reasons)
 
@@ -150,6 +150,17 @@ class Dataset(Job):
 def skipped_file(datasets: Sequence[Dataset]) -> dict[str, str]:
     rows = [row for data in datasets for row in data.cache.skipped.items()]
     return {SKIPPED: csv_text(("video", "reason"), rows)}
+
+
+def skipped_path(space: Workspace) -> Path:
+    return Outputs(space.root, "skipped").path(SKIPPED)
+
+
+def _write_skipped(space: Workspace, datasets: Sequence[Dataset]) -> None:
+    outputs, path = Outputs(space.root, "skipped"), space.root / SKIPPED
+    is_ours = space.stored("datasets") and path.is_file() and path.read_bytes().startswith(b"video,reason\n")
+    outputs.make_way([path] if is_ours else [])
+    outputs.replace(skipped_file(datasets))
 
 
 def _some(texts: Sequence[str]) -> str:
@@ -172,14 +183,14 @@ class Stage1(Job):
         return all(data.done() for data in self.datasets) and self._written.holds(skipped_file(self.datasets))
 
     def work(self) -> None:
-        self._written.replace(skipped_file(self.datasets))
+        _write_skipped(self.space, self.datasets)
 
     def lock_name(self) -> str:
         return SKIPPED  # every run on this work folder writes the same file
 
     def outputs(self) -> dict[str, Path]:
         manifests = {f"manifest-{n}" if n else "manifest": data.path for n, data in enumerate(self.datasets)}
-        return manifests | {"skipped": self.space.root / SKIPPED}
+        return manifests | {"skipped": skipped_path(self.space)}
 
     def report(self) -> None:
         if self._use:

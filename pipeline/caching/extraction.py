@@ -17,7 +17,7 @@ from features.recipe import Recipe
 from features.shards import Failure, inspect_shard, write_shard
 from features.storage import digest
 from features.store import Store
-from pipeline.caching.files import Files
+from pipeline.caching.fingerprinting import Fingerprinted
 from pipeline.caching.importing import read_array
 from pipeline.caching.preparation import PrepareBackbone
 from pipeline.data.collection import Item
@@ -66,7 +66,7 @@ class FillStore(Job):
     def __init__(
         self,
         space: Workspace,
-        files: Files,
+        files: Fingerprinted,
         entries: list[Entry],
         recipe: Recipe,
         weights: Path | None = None,

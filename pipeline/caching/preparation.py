@@ -15,7 +15,7 @@ from features.errors import UserError
 from features.recipe import Preprocessing, Recipe, resnet50_preprocessing
 from features.shards import Extracted, Failure
 from features.storage import digest
-from pipeline.caching.files import Files
+from pipeline.caching.fingerprinting import Fingerprinted
 from pipeline.runtime.jobs import Job
 from pipeline.runtime.messages import log
 from pipeline.runtime.workspace import Workspace
@@ -27,7 +27,12 @@ class PrepareBackbone(Job):
     """Fetch and check the weights before any shard is begun; export and calibrate them for the CPU."""
 
     def __init__(
-        self, space: Workspace, files: Files, recipe: Recipe, weights: Path | None, after: Job | None = None
+        self,
+        space: Workspace,
+        files: Fingerprinted,
+        recipe: Recipe,
+        weights: Path | None,
+        after: Job | None = None,
     ) -> None:
         self.space, self._files, self._recipe, self._after = space, files, recipe, after
         self.backbone = BackboneFiles(recipe.backbone, space.root, weights)

@@ -9,7 +9,7 @@ from features.manifest import Manifest
 from features.recipe import RESNET50, Backbone, Recipe
 from features.storage import locked
 from pipeline.caching.dataset import Dataset, recipe_for
-from pipeline.caching.files import Files
+from pipeline.caching.fingerprinting import Fingerprinted
 from pipeline.caching.importing import check_widths, find_arrays
 from pipeline.caching.origins import origin_of, source_of, stage1_settings
 from pipeline.caching.remembered import (
@@ -24,7 +24,6 @@ from pipeline.caching.remembered import (
     stored_current,
 )
 from pipeline.caching.settings import Extraction, Importing
-from pipeline.caching.whole_caches import is_whole as is_whole
 from pipeline.caching.whole_caches import matching_cache
 from pipeline.data.collection import Collection
 from pipeline.data.settings import Source
@@ -77,7 +76,7 @@ def select_test_videos(
     extraction = remembered_extraction(space, given)
     recipe = like.manifest.recipe if like else recipe_for(extraction)
     arrays = find_arrays(videos, "") if recipe.media == "imported" else None
-    files = Files(space, read_test_videos(videos, split, space.machine, arrays))
+    files = Fingerprinted(space, read_test_videos(videos, split, space.machine, arrays))
     return Dataset(space, files.manifest(recipe), files, extraction.weights)
 
 
@@ -88,7 +87,7 @@ def import_features(space: Workspace, given: Given) -> Dataset:
     before = last_given(space, str(importing.features), is_imported=True)
     source = source_of(on_top_of(before, stage1_settings(given)))
     arrays = find_arrays(importing.features, importing.suffix)
-    files = Files(space, split_collection(arrays, source, space.machine))
+    files = Fingerprinted(space, split_collection(arrays, source, space.machine))
     check_widths([item.path for item in files.by_fingerprint.values()])
     origin = origin_of(replace(source, videos=importing.features, views=0))
     recipe = Recipe(Backbone("imported"), "imported", decoder="npy", frames=0)
@@ -103,7 +102,7 @@ def plain_dataset(
     leave_out: Container[str] = (),
 ) -> Dataset:
     """A data set that the work folder does not remember as its own."""
-    files = Files(space, collection)
+    files = Fingerprinted(space, collection)
     entries = [entry for entry in files.entries if entry.problem or entry.fingerprint not in leave_out]
     if not entries:
         raise UserError(f"Every file in {collection.root} is also a novel image. Name another folder.")
@@ -117,16 +116,16 @@ def remembered_extraction(space: Workspace, given: Given, of_model: Given | None
     return resolve(Extraction, on_top_of(on_top_of(origin, of_model or {}), stage1_settings(given)))
 
 
-def _files(space: Workspace, settings: Given) -> Files:
-    return Files(space, read_videos(source_of(settings), space.machine))
+def _files(space: Workspace, settings: Given) -> Fingerprinted:
+    return Fingerprinted(space, read_videos(source_of(settings), space.machine))
 
 
-def _manifest(files: Files, settings: Given) -> Manifest:
+def _manifest(files: Fingerprinted, settings: Given) -> Manifest:
     extraction = resolve(Extraction, settings)
     return files.manifest(recipe_for(extraction), origin_of(source_of(settings), extraction))
 
 
-def _recognise(space: Workspace, chosen: Given) -> tuple[Given, Files]:
+def _recognise(space: Workspace, chosen: Given) -> tuple[Given, Fingerprinted]:
     """What is remembered of these videos, in this folder or the one they were moved from; and their files."""
     if before := last_given(space, chosen["videos"]):
         return before, _files(space, on_top_of(before, chosen))
@@ -145,12 +144,14 @@ def _recognise(space: Workspace, chosen: Given) -> tuple[Given, Files]:
     return {}, files if source_of(as_before) == source_of(chosen) else _files(space, chosen)
 
 
-def _are_the_same(files: Files, manifest: Manifest) -> bool:
+def _are_the_same(files: Fingerprinted, manifest: Manifest) -> bool:
     known = {entry.fingerprint for entry in manifest.entries} - {""}
     return 2 * len(known & files.by_fingerprint.keys()) > max(len(known), len(files.by_fingerprint))
 
 
-def _find_again(space: Workspace, current: Manifest, wanted: Given, chosen: Given, need_files: bool) -> Files:
+def _find_again(
+    space: Workspace, current: Manifest, wanted: Given, chosen: Given, need_files: bool
+) -> Fingerprinted:
     if current.recipe.media == "imported":
         raise UserError("This cache holds imported features. Run ImportFeatures again, or pass --videos.")
     if Path(wanted["videos"]).is_dir():

@@ -16,7 +16,7 @@ from features.fingerprints import Fingerprints
 from features.manifest import Manifest
 from features.storage import read_record, write_record
 from pipeline.caching.dataset import Dataset, recipe_for
-from pipeline.caching.files import Files
+from pipeline.caching.fingerprinting import Fingerprinted
 from pipeline.caching.settings import Extraction
 from pipeline.data.collection import Collection, Item
 from pipeline.labelling.class_names import NONE, is_none
@@ -79,7 +79,7 @@ class Footage:
                 chunk = Item(f"{one.item.id} at {start:g}–{end:g} s", "", one.item.path, span=(start, end))
                 chunks.setdefault((one.fingerprint, (start, end)), chunk)
         unread = [Item(video, "", "", problem=reason) for video, reason in self.skipped.items()]
-        files = Files(space, replace(pile, items=[*chunks.values(), *unread]))
+        files = Fingerprinted(space, replace(pile, items=[*chunks.values(), *unread]))
         recipe = recipe_for(extraction)
         assert recipe.fps
         if recipe.fps > MAX_FPS:

@@ -41,8 +41,12 @@ class Publish(Job):
 
     def outputs(self) -> dict[str, Path]:
         """Of a named run, the kept copy: another run may replace results/ at any time."""
-        folder = self._folders[-1].path
-        return {"results": folder / "results.csv", "report": folder / "report.html", "folder": folder}
+        folder = self._folders[-1]
+        return {
+            "results": folder.file("results.csv"),
+            "report": folder.file("report.html"),
+            "folder": folder.path,
+        }
 
     def lock_name(self) -> str:
         return "results"
@@ -98,7 +102,7 @@ class Publish(Job):
     def report(self) -> None:
         self._note_uses()
         self.plan.stage1.report()
-        sys.stdout.write(f"\n{(self._folders[-1].path / 'tables.txt').read_text('utf-8')}\n")
+        sys.stdout.write(f"\n{self._folders[-1].file('tables.txt').read_text('utf-8')}\n")
         sys.stdout.flush()
         log.info("Report: %s", self.outputs()["report"])
 

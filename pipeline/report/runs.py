@@ -44,17 +44,21 @@ class RunFolder:
             names = (self.path.with_name(f"{self.path.name}.kept-{n}") for n in itertools.count(1))
             kept = shutil.copytree(self.path, next(name for name in names if not name.exists()))
             log.warning("There was another run called %s. It is kept as %s.", self.path.name, kept.name)
+        self._outputs.make_way(self._of_first_release())
         self._outputs.replace(files)
 
+    def file(self, name: str) -> Path:
+        return self._outputs.path(name)
+
     def exists(self) -> bool:
-        return (self.path / OUTCOMES_FILE).exists()
+        return self.file(OUTCOMES_FILE).exists()
 
     def record(self) -> dict[str, Any]:
-        return read_record(self.path / RUN_FILE)
+        return read_record(self.file(RUN_FILE))
 
     def cells(self) -> list[Cell]:
         cells = []
-        for values in read_record(self.path / OUTCOMES_FILE)["cells"]:
+        for values in read_record(self.file(OUTCOMES_FILE))["cells"]:
             shares = unpack(values.pop("shares")).reshape(values["seeds"] or 1, -1)
             outcomes = Outcomes(values.pop("episodes_key"), shares, values["protocol"] == "draws")
             cells.append(Cell(**values, outcomes=outcomes))
@@ -63,6 +67,18 @@ class RunFolder:
     @property
     def _outputs(self) -> Outputs:
         return Outputs(self.path, "results")
+
+    def _of_first_release(self) -> list[Path]:
+        """Its run.json lists them, and was written last: any that is much newer has been edited."""
+        marker = self.path / RUN_FILE
+        with suppress(FileNotFoundError, DamagedError):
+            if (record := read_record(marker)).keys() == {"key", "files"}:
+                listed = filter(Path.exists, (self.path / Path(name).name for name in record["files"]))
+                return [
+                    *(path for path in listed if path.stat().st_mtime < marker.stat().st_mtime + 2),
+                    marker,
+                ]
+        return []
 
     def _key(self) -> str | None:
         with suppress(FileNotFoundError, DamagedError):

@@ -1,7 +1,7 @@
 """Folders that the user shares with us. Only what a run wrote, and nobody changed since, is touched."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,54 +10,77 @@ import xxhash
 from features.errors import UserError
 from features.fingerprints import fingerprint
 from features.storage import as_bytes, read_record, write_file, write_record
-from pipeline.runtime.workspace import log
+from pipeline.runtime.messages import log
+
+EARLIER = "earlier-release"
 
 
 class Outputs:
-    """The files that one kind of run writes into a folder, with a hidden ledger of their checksums."""
+    """The files that one kind of run writes into a folder, with a hidden ledger of their checksums.
+
+    Where a file of the user's has the name of one, ours goes beside it: `main.new.tex` for `main.tex`.
+    """
 
     def __init__(self, folder: Path, kind: str) -> None:
         self._folder, self._ledger = folder, folder / f".{kind}.written.json"
 
+    def path(self, name: str) -> Path:
+        return self._folder / self._read("moved").get(name, name)
+
     def holds(self, files: Mapping[str, str | bytes]) -> bool:
-        return all(self._checksum(name) == _checksum(content) for name, content in files.items())
+        return all(_found(self.path(name)) == _checksum(content) for name, content in files.items())
 
     def is_intact(self) -> bool:
-        """Whether all that was last written is still there, unchanged."""
-        known = self._known()
-        return bool(known) and all([self._checksum(name)] == sums for name, sums in known.items())
+        """Whether all that was last written is still there, unchanged, and under its own name if it can be."""
+        known = self._read("files")
+        is_unchanged = all([_found(self._folder / place)] == sums for place, sums in known.items())
+        return (
+            bool(known)
+            and is_unchanged
+            and all((self._folder / name).exists() for name in self._read("moved"))
+        )
+
+    def make_way(self, released: Iterable[Path]) -> None:
+        """Move what the first release wrote into a subfolder. It kept no checksums, so nothing is deleted."""
+        for path in [] if self._ledger.exists() else list(released):
+            kept = self._folder / EARLIER / path.name
+            if path.is_file() and not kept.exists():
+                kept.parent.mkdir(exist_ok=True)
+                path.rename(kept)
 
     def replace(self, files: Mapping[str, str | bytes]) -> None:
-        """Write these files, and remove our earlier ones. A file of the user's in the way is renamed."""
-        known, new = self._known(), {name: _checksum(content) for name, content in files.items()}
-        present = {name: self._checksum(name) for name in {*known, *files}}
-        ours = {name: found for name, found in present.items() if found in known.get(name, ())}
+        """Write these files, and remove our earlier ones."""
+        known = self._read("files")
+        ours = {place: found for place in known if (found := _found(self._folder / place)) in known[place]}
+        places = {name: self._free_place(name, ours) for name in files}
+        new = {places[name]: _checksum(content) for name, content in files.items()}
         # Both versions are claimed first, so that a kill leaves no file of ours looking like the user's.
-        claims = {name: [sums[name] for sums in (ours, new) if name in sums] for name in {*ours, *new}}
-        write_record(self._ledger, files=claims)
-        for name in ours.keys() - files.keys():
-            (self._folder / name).unlink()
-        for name, content in files.items():
-            if present[name] != new[name]:
-                if name not in ours and (self._folder / name).exists():
-                    _set_aside(self._folder / name)
-                write_file(self._folder / name, content)
-        write_record(self._ledger, files={name: [checksum] for name, checksum in new.items()})
+        claims = {place: [sums[place] for sums in (ours, new) if place in sums] for place in {*ours, *new}}
+        moved = {name: place for name, place in places.items() if place != name}
+        write_record(self._ledger, files=claims, moved=moved)
+        for place in ours.keys() - new.keys():
+            (self._folder / place).unlink()
+        for name, place in places.items():
+            if ours.get(place) != new[place]:
+                write_file(self._folder / place, files[name])
+        write_record(self._ledger, files={place: [checksum] for place, checksum in new.items()}, moved=moved)
+        for name, place in moved.items():
+            log.warning("%s is yours, or you changed it, so this run's is %s.", self._folder / name, place)
 
-    def _known(self) -> dict[str, list[str]]:
-        with suppress(FileNotFoundError, UserError):
-            return read_record(self._ledger)["files"]
+    def _free_place(self, name: str, ours: Mapping[str, object]) -> str:
+        marks = itertools.chain(["", ".new"], (f".new-{number}" for number in itertools.count(2)))
+        places = (str(Path(name).with_stem(Path(name).stem + mark)) for mark in marks)
+        return next(place for place in places if place in ours or not (self._folder / place).exists())
+
+    def _read(self, field: str) -> dict:
+        with suppress(FileNotFoundError, KeyError, UserError):
+            return read_record(self._ledger)[field]
         return {}
-
-    def _checksum(self, name: str) -> str | None:
-        return fingerprint(self._folder / name) if (self._folder / name).is_file() else None
 
 
 def _checksum(content: str | bytes) -> str:
     return xxhash.xxh3_128_hexdigest(as_bytes(content))
 
 
-def _set_aside(path: Path) -> None:
-    names = (path.with_stem(f"{path.stem}.kept-{number}") for number in itertools.count(1))
-    kept = path.rename(next(name for name in names if not name.exists()))
-    log.warning("%s was changed, or not written by this release. It is kept as %s.", path, kept.name)
+def _found(path: Path) -> str | None:
+    return fingerprint(path) if path.is_file() else None

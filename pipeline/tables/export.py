@@ -1,5 +1,6 @@
 """Write the evaluated episodes out, so that other code can be scored on the same ones."""
 
+import re
 from collections.abc import Iterator, Mapping
 from itertools import product
 from pathlib import Path
@@ -20,6 +21,8 @@ from pipeline.runtime.settings import resolve
 from pipeline.runtime.workspace import Workspace
 from pipeline.tables.choosing import variants, with_protocols
 from pipeline.tables.definitions import TABLES
+
+FIRST_RELEASE = re.compile(r"(test|val)-(videos|\dway-\dshot)\.csv")
 
 
 class WriteEpisodes(OneOff):
@@ -52,7 +55,9 @@ class WriteEpisodes(OneOff):
             pairs = enumerate(zip(split.entries(part), split.groups(part), strict=True))
             rows = [(number, entry.id, entry.label, group) for number, (entry, group) in pairs]
             files[f"{part}-videos.csv"] = csv_text(("number", "video", "class", "group"), rows)
-        Outputs(self._folder, "episodes").replace(files)
+        outputs = Outputs(self._folder, "episodes")
+        outputs.make_way(path for path in self._folder.glob("*.csv") if FIRST_RELEASE.fullmatch(path.name))
+        outputs.replace(files)
         for reason in dict.fromkeys(
             f"{name.partition('-')[0]}: {reason}" for name, reason in reasons.items()
         ):

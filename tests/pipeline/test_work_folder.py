@@ -139,8 +139,9 @@ def test_whatever_the_user_wrote_outlives_any_run(tmp_path_factory, turns):
         for name in edits:
             (folder / name).write_text(f"hers {turn} {name}")
         hers = {text for path in folder.glob("[!.]*") if (text := path.read_text()).startswith("hers")}
-        Outputs(folder, "results").replace(files)
-        assert all((folder / name).read_text() == text for name, text in files.items())
+        (outputs := Outputs(folder, "results")).replace(files)
+        assert all(outputs.path(name).read_text() == text for name, text in files.items())
+        assert all((folder / name).read_text() == f"hers {turn} {name}" for name in edits)
         found = sorted(path.read_text() for path in folder.glob("[!.]*"))
         assert found == sorted([*hers, *files.values()])
 

@@ -5,6 +5,7 @@ The exported network and the figures are left out for their size. Never write th
 """
 
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -19,7 +20,7 @@ from pipeline import VideoClassifier
 from pipeline.evaluation.checkpoints import load_model
 from pipeline.evaluation.clips import Clips
 from pipeline.evaluation.evaluator import embed_clips, score_episodes
-from tests.running import SMALL, luigi, written
+from tests.running import SMALL, luigi, read_csv, run, written
 
 RELEASED = Path(__file__).with_name("format-1")
 EXPECTED = json.loads((RELEASED / "expected.json").read_text())
@@ -86,3 +87,24 @@ def test_the_saved_classifier_predicts_as_before(released):
             pytest.approx(confidence, abs=0.01),
             second,
         )
+
+
+def test_its_results_make_way_for_new_ones_and_none_is_lost(released):
+    results = released / "trained-work/results"
+    for path in results.iterdir():
+        os.utime(path, (0, 0))
+    (results / "main.tex").write_text("hers")
+    old = (results / "results.csv").read_text()
+    run("EvaluateAll", released / "trained-work", models="nearest-pretrain", episodes=200)
+    assert (
+        (results / "earlier-release/results.csv").read_text() == old != (results / "results.csv").read_text()
+    )
+    assert (results / "main.tex").read_text() == "hers" and "tabular" in (
+        results / "main.new.tex"
+    ).read_text()
+    before, after = (read_csv(results / name) for name in ("earlier-release/results.csv", "results.csv"))
+    figures = [
+        [row["accuracy"] for row in rows if row["model"] == "nearest-pretrain"][:5]
+        for rows in (before, after)
+    ]
+    assert figures[0] == figures[1]

@@ -1,4 +1,4 @@
-"""A collection whose files have been fingerprinted."""
+"""From items on disk to entries in the cache."""
 
 import os
 from typing import Any
@@ -10,7 +10,9 @@ from pipeline.data.collection import Collection, Item
 from pipeline.runtime.workspace import Workspace
 
 
-class Files:
+class Fingerprinted:
+    """A collection with an entry for each item, and the way back from an entry to its file."""
+
     def __init__(self, space: Workspace, collection: Collection) -> None:
         self.collection = collection
         self.prints = Fingerprints(space.root, str(collection.root))
