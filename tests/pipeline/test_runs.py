@@ -38,10 +38,8 @@ def test_the_users_own_and_edited_files_outlive_every_run(work):
     for name in names:
         (work / "results" / name).write_text(f"my {name}")
     job = evaluate(work, **FLAGS)
-    assert all(
-        (work / "results" / name).read_text() == f"my {name}" for name in ("main.tex", "figure-mine.pdf")
-    )
-    assert all(path.exists() for path in job.outputs().values()) and results(work)
+    assert all((work / "results" / name).read_text() == f"my {name}" for name in names)
+    assert all(path.exists() for path in job.outputs().values()) and read_csv(job.outputs()["results"])
     (work / "results/modern.md").write_text("my edit")
     evaluate(work, tables="main", models="nearest-pretrain")
     assert {f"my {name}".encode() for name in (*names, "edit")} <= set(texts(work / "results"))
