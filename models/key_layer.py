@@ -22,7 +22,7 @@ class FullBlocks(nn.ParameterList):
 
 
 class LowRankBlocks(nn.Module):
-    """A diagonal plus a low-rank matrix: it validates as well as a full one, for a fraction of the work."""
+    """A diagonal plus a low-rank matrix: it validates at least as well as a full one, for less work."""
 
     def __init__(self, dim: int, shares: list[float], rank: int) -> None:
         super().__init__()

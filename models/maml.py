@@ -11,17 +11,25 @@ import torch
 from torch import Tensor, nn
 
 from models.bank import VECTOR, Bank
+from models.channel_gains import ChannelGains
 from models.episodic import Episodes, EpisodicMethod
 from models.pooling import mean_pool, unit
 from models.registry import register
 from models.settings import searched, setting
 from models.standardizing import Standardizer, StandardizingSettings
 
+# A few inner steps leave the logits small. Unless the outer loss scales them up, it grows W to the same
+# end, and W then drowns the features.
+CONFIDENCE = 4
+
 
 @dataclass(frozen=True)
 class MamlSettings(StandardizingSettings):
     centring: float = setting(1.0, "Share of the training frames' mean that is taken away.", ge=0)
-    learning_rate: float = setting(1e-3, "Of Adam, as in the MAML paper.", gt=0)
+    train_shot: int = setting(1, "Supports a class in training.", ge=1, le=100)
+    channel_gains: bool = setting(
+        True, "Learn a weight for each channel, shared by all episodes.", released=False
+    )
     hidden: int = setting(64, "Width of the hidden layer.", ge=1, le=8192)
     inner_steps: int = setting(5, "Gradient steps on an episode's supports in training.", ge=1, le=100)
     test_inner_steps: int = setting(10, "The same in evaluation.", ge=1, le=1000)
@@ -37,16 +45,17 @@ class Maml(EpisodicMethod):
         super().__init__(dim, settings)
         self.register_buffer("centre", torch.zeros(dim))
         self.standardize = Standardizer(dim, settings)
+        self.gains = ChannelGains(dim) if settings.channel_gains else nn.Identity()
         self.first = nn.Linear(dim, settings.hidden)  # W, b
         # Labels are shuffled, so no start can favour one: A, V and c start every episode at zero.
-        nn.init.normal_(self.first.weight, std=0.5 / settings.hidden**0.5)
+        nn.init.normal_(self.first.weight, std=0.15 / settings.hidden**0.5)
         nn.init.zeros_(self.first.bias)
 
     def observe(self, batches: Iterable[tuple[Tensor, Tensor]]) -> None:
         self.centre = unit(self.standardize.observe(batches)).mean(0)
 
     def embed(self, frames: Tensor, mask: Tensor) -> dict[str, Tensor]:
-        x = unit(unit(mean_pool(self.standardize(frames), mask)) - self.centre)
+        x = unit(self.gains(unit(mean_pool(self.standardize(frames), mask)) - self.centre))
         return {VECTOR: x, "hidden": self.first(x)}
 
     def score(self, bank: Bank, episodes: Episodes) -> Tensor:
@@ -63,4 +72,5 @@ class Maml(EpisodicMethod):
             hidden = hidden - products @ ((step @ head.mT) * (active > 0))
             skip = skip - products @ step
             head = head - active.mT @ step
-        return skip[:, n_support:] + hidden[:, n_support:].relu() @ head
+        scale = CONFIDENCE if self.training else 1
+        return scale * (skip[:, n_support:] + hidden[:, n_support:].relu() @ head)

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from models.bank import VECTOR, Bank
+from models.channel_gains import ChannelGains
 from models.episodic import Episodes, EpisodicMethod
 from models.pooling import mean_pool, unit
 from models.registry import register
@@ -22,6 +23,9 @@ from models.standardizing import Standardizer, StandardizingSettings
 @dataclass(frozen=True)
 class MatchingNetSettings(StandardizingSettings):
     hidden: int = setting(128, "Width of the context LSTMs.", ge=1, le=8192)
+    channel_gains: bool = setting(
+        True, "Learn a weight for each channel, shared by all episodes.", released=False
+    )
     reads: int = setting(3, "Attention steps of the query's LSTM.", ge=1, le=100)
     sharpness: float = searched((20, 10, 40), "Starting scale of cosines before the softmax.")
 
@@ -34,6 +38,7 @@ class MatchingNet(EpisodicMethod):
         super().__init__(dim, settings)
         hidden = settings.hidden
         self.standardize = Standardizer(dim, settings)
+        self.gains = ChannelGains(dim) if settings.channel_gains else nn.Identity()
         self.narrow = nn.Linear(dim, hidden)
         self.support_lstm = nn.LSTM(hidden, hidden, batch_first=True, bidirectional=True)
         self.query_lstm = nn.LSTMCell(2 * hidden, hidden)
@@ -48,7 +53,7 @@ class MatchingNet(EpisodicMethod):
         self.standardize.observe(batches)
 
     def embed(self, frames: Tensor, mask: Tensor) -> dict[str, Tensor]:
-        x = unit(mean_pool(self.standardize(frames), mask))
+        x = unit(self.gains(mean_pool(self.standardize(frames), mask)))
         return {VECTOR: x, "narrow": self.narrow(x)}
 
     def score(self, bank: Bank, episodes: Episodes) -> Tensor:

@@ -21,6 +21,7 @@ POSITION_SCALE = 0.1
 
 @dataclass(frozen=True)
 class TrxSettings(Training):
+    learning_rate: float = setting(3e-5, "Of Adam; a step has few episodes.", gt=0)
     batch_episodes: int = setting(2, "Episodes a step.", ge=1, le=1024)
     validation_episodes: int = setting(300, "At each of 1 and 5 shots.", ge=1, le=100_000)
     width: int = setting(512, "Of keys and values.", ge=1, le=8192)

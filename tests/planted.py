@@ -43,8 +43,8 @@ def salient(rng, centre):
 
 def cutaway(rng, centre):
     """The last three frames of ten show something unrelated."""
-    subject = centre + 0.8 * rng.standard_normal(DIM)
-    shots = np.repeat([subject, 1.3 * rng.standard_normal(DIM)], [7, 3], 0)
+    subject = centre + 1.2 * rng.standard_normal(DIM)
+    shots = np.repeat([subject, 1.6 * rng.standard_normal(DIM)], [7, 3], 0)
     return 1 + shots + 0.1 * rng.standard_normal(shots.shape)
 
 

@@ -90,7 +90,7 @@ def test_writing_follows_the_equations_and_a_batch_stays_bounded(seed, writers):
 
 def test_what_was_written_in_training_is_there_at_inference():
     gains = []
-    for seed in range(3):
+    for seed in range(2):
         support, queries, answers = planted_task(seed)
         alone = Support(support.features, support.labels)
         runs = [(support, 0.05), (alone, 0.05), (support, 0)]

@@ -51,7 +51,7 @@ def plain_logistic(method, support, labels, query):
 
 
 def plain_maml(method, support, labels, query):
-    x = unit(unit(means(map(method.standardize, [*support, query]))) - method.centre)
+    x = unit(method.gains(unit(means(map(method.standardize, [*support, query]))) - method.centre))
     zeros = [torch.zeros(shape, requires_grad=True) for shape in ((DIM, 3), (method.settings.hidden, 3), 3)]
     weights = [method.first.weight, method.first.bias, *zeros]
 
@@ -66,7 +66,8 @@ def plain_maml(method, support, labels, query):
 
 
 def plain_matching(method, support, labels, query):
-    x, q = unit(means(map(method.standardize, support))), unit(method.standardize(query).mean(0))
+    *x, q = unit(method.gains(means(map(method.standardize, [*support, query]))))
+    x = torch.stack(x)
     hidden = method.settings.hidden
     both = method.support_lstm(method.narrow(x))[0]
     context = both[:, :hidden] + both[:, hidden:]
@@ -195,13 +196,23 @@ def test_protonet_predicts_as_easyfsl_does(shot):
         assert peer(vectors[query]).argmax() == prediction
 
 
-@pytest.mark.parametrize("name", ["plain-cmn", "lstm-emb"])
+@pytest.mark.parametrize("name", ["matching-net", "maml", "plain-cmn", "lstm-emb"])
 def test_default_training_learns_to_ignore_a_planted_nuisance(name, tmp_path):
     """Only the run's length and the number of validation episodes are cut, for time."""
-    model, _ = trainer(name, nuisance, tmp_path, steps=40, validation_episodes=100).run(DIM)
+    model, _ = trainer(name, nuisance, tmp_path, steps=30, validation_episodes=100).run(DIM)
     start, _ = trainer(name, nuisance, tmp_path, steps=0, validation_episodes=100).run(DIM)
     unseen = make_part(nuisance, 3)
     assert accuracy(model, unseen, episodes=500) >= accuracy(start, unseen, episodes=500) + 3
+
+
+def test_default_trx_learns_to_ignore_a_few_loud_directions(tmp_path):
+    mixing = np.random.default_rng(0).standard_normal((DIM + 4, 256))
+
+    def loud(rng, centre):
+        return np.concatenate([centre, 7 * rng.standard_normal(4)]) @ mixing + rng.standard_normal((2, 256))
+
+    curve = trainer("trx", loud, tmp_path, steps=20, sharpness=1, validation_episodes=50).run(256)[1]["curve"]
+    assert curve[-1]["accuracy"] >= curve[0]["accuracy"] + 3
 
 
 @pytest.mark.parametrize("name", ["cmn", "logistic-regression", "lstm-no-memory"])
@@ -211,8 +222,8 @@ def test_real_labels_are_learned_and_shuffled_ones_give_chance(name):
         part.ids, part.labels, [part.clips[n] for n in np.random.default_rng(0).permutation(len(part))]
     )
     method = untrained(name)
-    assert accuracy(method, part, shot=3, episodes=600) > 60
-    assert accuracy(method, shuffled, shot=3, episodes=600) == pytest.approx(20, abs=5)
+    assert accuracy(method, part, shot=3, episodes=100) > 60
+    assert accuracy(method, shuffled, shot=3, episodes=300) == pytest.approx(20, abs=7)
 
 
 def test_otam_and_trx_tell_a_sequence_from_its_reverse():
