@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,8 @@ def strangers(study: Study) -> None:
     lab, random = study.lab, np.random.default_rng(0)
     heading("Five classes", *(f"{name}: {what}" for name in SETS for what in ("right", "refused")))
     for shots, share in ((3, 0.5), (3, 0.1), (3, 0), (1, 0.5), (1, 0)):
-        figures, closed = [], []
+        figures: list[float | str] = []
+        closed: list[float | str] = []
         for clips in study.sets:
             given, truth = [], []
             for draw in lab.draws(clips, shots, 5):
@@ -127,7 +129,7 @@ def draw_reliability(curves: dict[str, np.ndarray], path: Path) -> None:
     axes.plot([0, 1], [0, 1], color="0.7", linewidth=1)
     for number, (cell, (sure, right, count)) in enumerate(curves.items()):
         full = count >= 20
-        style = {
+        style: dict[str, Any] = {
             "color": f"C{number // 2}",
             "linestyle": "-" if number % 2 else ":",
             "marker": "o",

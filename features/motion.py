@@ -98,7 +98,7 @@ def _changed(first: np.ndarray, second: np.ndarray, carried: np.ndarray) -> np.n
     centre = np.array([width - 1, height - 1], np.float32) / 2
     places = _grid(height, width)[..., 1:] * SIDE + centre + carried
     # What has left the picture keeps the first frame's value, and so counts as unchanged.
-    steadied = cv2.remap(second, places, None, cv2.INTER_LINEAR, first.copy(), cv2.BORDER_TRANSPARENT)  # type: ignore[call-overload]
+    steadied = cv2.remap(second, places, None, cv2.INTER_LINEAR, first.copy(), cv2.BORDER_TRANSPARENT)
     change = np.square(cv2.blur(cv2.absdiff(first, steadied).astype(np.float32), (5, 5)))
     return change / (change + CHANGE**2)
 

@@ -49,9 +49,8 @@ class ByExamples:
         centres, distances = scorer.centres, distances_to(scorer.centres, 0.0)
         known, against = np.ones(len(named)), np.ones(len(named))
         if self._gate and (has_rivals or not closed):
-            known, against = self._gate.judge(
-                distances / scorer.unit, points if is_whole and use_pile else None
-            )
+            neighbours = points / scorer.unit**0.5 if is_whole and use_pile else None
+            known, against = self._gate.judge(distances / scorer.unit, neighbours)
         if use_pile and len(named) > 1 and len(self._real) > 1:
             joining = 1 / (1 + against) if has_rivals else known
             centres, own = scorer.settle(points, named[sample], joining[sample, None].astype(np.float32))

@@ -84,7 +84,8 @@ class Head:
 
     def estimate(self) -> Estimate | None:
         """For a clip labelled alone, among the classes with examples. None unless one has two sources."""
-        return self._fit and estimate(self._fit.held, self._fit.sharpness, self._shown, self._fit.copies)
+        fit = self._fit
+        return estimate(fit.held, fit.sharpness, self._shown, fit.copies) if fit else None
 
     def label(self, pile: Pooled, closed: bool = False, use_pile: bool = True) -> Verdict:
         """`closed` says that every clip is of a class. Without `use_pile`, clips do not move the centres."""

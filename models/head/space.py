@@ -22,7 +22,7 @@ class Space:
         self.view_noise = {view: noise for view, (_, noise, _) in weighed.items()}
         # The squared distance that is expected between a new clip and its class's true centre.
         self.noise = np.sum([self.weights[view] * noise for view, noise in self.view_noise.items()], 0)
-        self._residuals = self._shrink = None
+        self._residuals: np.ndarray | None = None
         centres = self.join(means)
         if self.sizes.max() > 1:
             rows = _spread_over_classes(members)
@@ -38,7 +38,7 @@ class Space:
         return self._whiten(self.join(views))
 
     def _whiten(self, points: np.ndarray) -> np.ndarray:
-        if self._residuals is None or self._shrink is None:
+        if self._residuals is None:
             return points
         return points - points @ self._residuals.mT @ self._shrink @ self._residuals
 

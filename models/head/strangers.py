@@ -69,17 +69,18 @@ class Gate:
     def judge(self, distances: np.ndarray, points: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
         """The chance that each clip is of a class, and the likelihood ratio against that.
 
-        Given their `points`, clips borrow from their neighbours in the pile.
+        Given their `points`, in the same unit, clips borrow from their neighbours in the pile.
         """
         values = _strangeness(distances, self._real)
-        nearest = np.where(self._real, distances, np.inf).argmin(1)
+        to_real = np.where(self._real, distances, np.inf)
+        nearest = to_real.argmin(1)
         far = self._far(values)
         members, strangers, share = self._fit(values, nearest, far)
         odd = self._odd_share(far - members.middle)[nearest]
         if points is not None:
             order = np.argsort(nearest, kind="stable")
             for block in np.array_split(order, -(-len(order) // BLOCK)):
-                values[block] = _smoothed(values[block], points[block], share.mean())
+                values[block] = _smoothed(values[block], points[block], to_real[block].min(1), share.mean())
         strange = strangers.density(np.minimum(values, strangers.middle))  # further is never less strange
         usual = members.density(np.maximum(values, members.middle))
         known = (1 - share) * ((1 - odd) * usual + odd * strangers.density(values))
@@ -128,8 +129,11 @@ def _strangeness(distances: np.ndarray, real: np.ndarray) -> np.ndarray:
     return nearest - 0.55 * np.log(distances.mean(1)) - 0.25 * np.log(np.partition(distances, 1, 1)[:, 1])
 
 
-def _smoothed(values: np.ndarray, points: np.ndarray, share: float) -> np.ndarray:
-    """Averaged over neighbours. Where strangers are rare only mutual ones count: a lone one has none."""
+def _smoothed(values: np.ndarray, points: np.ndarray, to_class: np.ndarray, share: float) -> np.ndarray:
+    """Averaged over the neighbours that are nearer than any class, so that a lone member keeps its own.
+
+    Where strangers are rare only mutual neighbours count, so that a lone stranger does too.
+    """
     count = min(NEIGHBOURS, len(values) // 4)
     if not count:
         return values
@@ -137,6 +141,7 @@ def _smoothed(values: np.ndarray, points: np.ndarray, share: float) -> np.ndarra
     np.fill_diagonal(apart, np.inf)
     near = np.argpartition(apart, count, 1)[:, :count]
     pull = (near[near] == np.arange(len(values))[:, None, None]).any(2).clip(min(1, 2 * share)) * 3 / count
+    pull *= np.take_along_axis(apart, near, 1) < (to_class - squared_norms(points))[:, None]
     smooth = values
     for _ in range(3):
         differences = (smooth[near] - values[:, None]).clip(-2 * WIDTH, 2 * WIDTH)

@@ -226,6 +226,15 @@ def test_one_class_ranks_the_pile(shots):
     assert known[10:].mean() < 0.1
 
 
+@pytest.mark.parametrize("sizes", [[4], [3, 3, 3]], ids=str)
+def test_a_lone_member_is_found_among_strangers(sizes):
+    def found(world):
+        is_none = world.head(sizes).label(world.clips([0, *(4 + each(6, 5))])).is_none
+        return not is_none[0], is_none[1:].mean()
+
+    assert min(over_worlds(found, noise=0.8)) > 0.9
+
+
 def test_answers_in_the_asking_order_meet_more_errors_than_chance():
     def met(world):
         truth = each(6, 20)
