@@ -59,7 +59,7 @@ def load_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
 
 def _checksum(tensors: Mapping[str, Tensor], record: Mapping[str, object]) -> str:
     def summary(tensor: Tensor) -> object:
-        content = tensor.reshape(-1).view(torch.uint8).numpy() if tensor.numel() else b""
+        content = tensor.reshape(-1).view(torch.uint8).numpy().data if tensor.numel() else b""
         return str(tensor.dtype), list(tensor.shape), xxhash.xxh3_128_hexdigest(content)
 
     return digest(record, {name: summary(tensor) for name, tensor in tensors.items()})
