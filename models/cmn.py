@@ -32,6 +32,10 @@ class CmnSettings(MemorySettings):
         released=False,
     )
 
+    @property
+    def remark(self) -> str:
+        return "unlike Eq. 2, attention sees each frame less its video's mean" if self.relative else ""
+
 
 @register("cmn", "CMN", CmnSettings)
 @register("cmn-untrained", "CMN, untrained", CmnSettings, like="cmn", fixed={"steps": 0})

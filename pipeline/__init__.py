@@ -15,7 +15,7 @@ def _check_neighbours() -> None:
     for name in ("features", "models"):
         spec = find_spec(name)
         if spec and not (spec.origin and Path(spec.origin).parent.parent == Path(__file__).parent.parent):
-            theirs = next(iter(spec.submodule_search_locations or [spec.origin]))
+            theirs = next(iter(spec.submodule_search_locations or [str(spec.origin)]))
             raise ImportError(
                 f"{theirs} hides fewshot-video's own `{name}` package: rename it, or start Python "
                 "elsewhere or with -P. The fewshot-video command works from any folder."

@@ -31,7 +31,7 @@ class Outputs:
         return all(_found(self.path(name)) == _checksum(content) for name, content in files.items())
 
     def is_intact(self) -> bool:
-        """Whether all that was last written is still there, unchanged, and under its own name if it can be."""
+        """Whether all that was last written is there, unchanged, and under its own name if it can be."""
         known = self._read("files")
         is_unchanged = all([_found(self._folder / place)] == sums for place, sums in known.items())
         return (

@@ -66,6 +66,7 @@ TABLES = (
             *_rows("rgb-no-memory", "flow-no-memory", "lstm-no-memory", "nearest-finetune"),
             *_rows("nearest-pretrain", "matching-net", "maml", "plain-cmn", "lstm-emb"),
             Row("cmn", versus="plain-cmn"),
+            Row("cmn-as-printed", versus="plain-cmn"),
             Row("cmn-untrained"),
         ),
         published.MAIN,

@@ -107,6 +107,7 @@ def _on_rows(planned: PlannedTable, grid: list[list[Cell]]) -> Iterator[Note]:
         said, own = [], max(cell.episodes or 0 for cell in line)
         if own:
             said += [f"scored on the first {own:,} episodes"] * (own < count)
+            said += filter(None, [getattr(row.spec.settings, "remark", "")])
             said += [*_on_names(row, len(planned.splits) > 1), *_on_finetuning(row, planned.table.part)]
         blanks = [(cell.note, False) for cell in line if cell.note]
         for key in [*blanks, *((remark, True) for remark in said)]:

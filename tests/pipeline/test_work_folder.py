@@ -118,8 +118,15 @@ def test_prune_takes_only_what_is_superseded_or_named(work, tmp_path, capsys):
     assert not older.exists() and written(work, "*.h5") == shards and list(work.glob("trained/cmn-*"))
     with pytest.raises(UserError, match="names nothing"):
         run("Prune", work, yes=True, remove=f"trained/{nearest.name}")
+    earlier = set(work.glob("trained/*"))
+    run(
+        "EvaluateAll", work, models="cmn,nearest-pretrain", tables="main", episodes=20, settings=BRIEF, seed=1
+    )
+    latest = set(work.glob("trained/*")) - earlier
+    run("Prune", work, yes=True)
+    assert set(work.glob("trained/*")) == earlier | latest
     run("Prune", work, yes=True, remove="trained,features")
-    assert set(work.glob("trained/*")) == {nearest, mine}
+    assert set(work.glob("trained/*")) == {*latest, mine}
     assert len(list(work.glob("features/*"))) == 1 and len(FeatureCache.open(work)) == 105
 
 
