@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from pipeline.runtime.devices import share_the_cores
+from pipeline.runtime.devices import set_up_libraries
 from tests.running import AWKWARD_NAMES, SMALL, linked_copy, luigi, make_videos
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
@@ -15,7 +15,15 @@ settings.load_profile("seeded")
 
 def pytest_configure(config):
     os.environ.setdefault("FEWSHOT_VIDEO_CACHE", str(config.rootpath / ".pytest_cache/exports"))
-    share_the_cores()
+    set_up_libraries()
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("needs a GPU")
 
 
 @pytest.fixture(autouse=True)

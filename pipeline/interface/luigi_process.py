@@ -12,7 +12,7 @@ from luigi.task_register import TaskClassNotFoundException
 
 from features.errors import UserError
 from pipeline.interface import config_file
-from pipeline.runtime.devices import share_the_cores
+from pipeline.runtime.devices import set_up_libraries
 from pipeline.runtime.messages import explain_failure, log
 
 LAUNCHERS = (("luigi",), ("luigi", "__main__.py"), ("fewshot-video",))
@@ -40,7 +40,7 @@ def set_up() -> None:
         config_file.take_over()
     except UserError as error:
         raise SystemExit(str(error)) from None
-    share_the_cores()
+    set_up_libraries()
     logging.getLogger("luigi-interface").addFilter(_without_traceback)
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)

@@ -9,11 +9,13 @@ from features.errors import UserError
 from pipeline.runtime.messages import log
 
 
-def share_the_cores() -> None:
-    """Read when torch loads, so call it before. Settings of the user's own stand."""
+def set_up_libraries() -> None:
+    """Each library reads these as it loads, so call this before. Settings of the user's own stand."""
     # Threads that spin while they wait make two runs on one machine over ten times slower than one.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # huge pages spare large tensors most page faults
+    for switch in ("ORT_DISABLE_TELEMETRY", "HF_HUB_DISABLE_TELEMETRY"):  # both report their use by default
+        os.environ.setdefault(switch, "1")
 
 
 def has_driver() -> bool:

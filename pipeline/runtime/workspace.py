@@ -32,7 +32,7 @@ class Workspace:
         self.cores = max(1, (machine.cores or visible) // workers)
         if read_only:
             return
-        devices.share_the_cores()
+        devices.set_up_libraries()
         self.root.mkdir(parents=True, exist_ok=True)
         self._presence = (self.root / ".lock").open("a+")
         if self.take_alone():

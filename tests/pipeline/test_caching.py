@@ -51,12 +51,22 @@ def test_only_what_changed_is_extracted(cached, work, tmp_path):
     ]
 
 
+def test_no_library_keeps_a_device_id_or_events_to_report(bare_work, tmp_path):
+    make_clip(tmp_path / "videos/a/0.mp4", 0)
+    home = tmp_path / "home"
+    home.mkdir()
+    plain = {name: value for name, value in os.environ.items() if "TELEMETRY" not in name}
+    plain |= {"HOME": str(home), "XDG_CACHE_HOME": str(home)}
+    luigi("ExtractFeatures", bare_work, "--videos", tmp_path / "videos", *SMALL, env=plain)
+    assert len(FeatureCache.open(bare_work)) == 1 and not written(home)
+
+
 def test_empty_or_unreadable_folders_leave_the_cache_as_it_was(work, tmp_path):
     current = (work / "current.json").read_text()
     (tmp_path / "empty").mkdir()
     assert "mounted" in luigi("ExtractFeatures", work, "--videos", tmp_path / "empty", fails=True)
     (tmp_path / "empty/junk.mp4").write_text("junk")
-    assert "None of the 1 files" in luigi(
+    assert "The only file" in luigi(
         "ExtractFeatures", work, "--videos", tmp_path / "empty", *SMALL, fails=True
     )
     assert (work / "current.json").read_text() == current and len(FeatureCache.open(work)) == 105
@@ -87,7 +97,7 @@ def test_a_given_setting_selects_a_cache_builds_one_or_fails(bare_work, tmp_path
     assert "9 frames a second" in luigi("ShowWorkdir", bare_work)
     assert "Nothing was removed" in luigi("Prune", bare_work) and written(bare_work, "*.h5") == before
     mine = make_clip(bare_work / "datasets/mine/0.mp4", 0)
-    luigi("Prune", bare_work, "--yes")
+    luigi("Prune", bare_work, "--yes", "--remove", "features")
     assert mine.exists()
     assert len(written(bare_work, "*.h5")) == 1 and len(FeatureCache.open(bare_work)) == 4
 
