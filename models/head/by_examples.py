@@ -29,11 +29,17 @@ class ByExamples:
         self._gate = Gate(self.held, as_single_clips, real) if real.any() else None
 
     def judge(
-        self, pile: Views, named: np.ndarray, closed: bool, use_pile: bool, has_rivals: bool
+        self,
+        pile: Views,
+        named: np.ndarray,
+        closed: bool,
+        use_pile: bool,
+        has_rivals: bool,
+        odds: float | None,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Probabilities, the chance of being of any class, and the likelihood ratio against that.
 
-        `has_rivals` says that there are further classes, known by name alone.
+        `has_rivals` says that there are further classes, known by name alone. `odds` is the gate's.
         """
         scorer = self.scorer
         sample = slice(0, None, -(-len(named) // CHUNK))
@@ -50,7 +56,7 @@ class ByExamples:
         known, against = np.ones(len(named)), np.ones(len(named))
         if self._gate and (has_rivals or not closed):
             neighbours = points / scorer.unit**0.5 if is_whole and use_pile else None
-            known, against = self._gate.judge(distances / scorer.unit, neighbours)
+            known, against = self._gate.judge(distances / scorer.unit, neighbours, odds)
         if use_pile and len(named) > 1 and len(self._real) > 1:
             joining = 1 / (1 + against) if has_rivals else known
             centres, own = scorer.settle(points, named[sample], joining[sample, None].astype(np.float32))

@@ -87,13 +87,18 @@ class Head:
         fit = self._fit
         return estimate(fit.held, fit.sharpness, self._shown, fit.copies) if fit else None
 
-    def label(self, pile: Pooled, closed: bool = False, use_pile: bool = True) -> Verdict:
-        """`closed` says that every clip is of a class. Without `use_pile`, clips do not move the centres."""
+    def label(
+        self, pile: Pooled, closed: bool = False, use_pile: bool = True, stranger_odds: float | None = None
+    ) -> Verdict:
+        """`closed` says that every clip is of a class. Without `use_pile`, clips do not move the centres.
+
+        The prior odds of a clip of no class are fitted to the pile, unless `stranger_odds` gives them.
+        """
         named, has_rivals = self._named(pile), bool(self._name_only.any())
         probabilities, known, against = np.zeros(named.shape), np.ones(len(named)), np.ones(len(named))
         if self._fit and len(named):
             probabilities[:, self._shown], known, against = self._fit.judge(
-                views_of(pile), named[:, self._shown], closed, use_pile, has_rivals
+                views_of(pile), named[:, self._shown], closed, use_pile, has_rivals, stranger_odds
             )
         if has_rivals and len(named):
             by_names = self._by_names(named, against)

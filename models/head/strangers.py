@@ -66,16 +66,21 @@ class Gate:
         if not usable.any():
             self._reach[:] = GAP / 2
 
-    def judge(self, distances: np.ndarray, points: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    def judge(
+        self, distances: np.ndarray, points: np.ndarray | None, odds: float | None
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The chance that each clip is of a class, and the likelihood ratio against that.
 
         Given their `points`, in the same unit, clips borrow from their neighbours in the pile.
+        The prior `odds` of a stranger are fitted to the pile if None.
         """
         values = _strangeness(distances, self._real)
         to_real = np.where(self._real, distances, np.inf)
         nearest = to_real.argmin(1)
         far = self._far(values)
         members, strangers, share = self._fit(values, nearest, far)
+        if odds is not None:
+            share = np.full_like(share, odds / (1 + odds))
         odd = self._odd_share(far - members.middle)[nearest]
         if points is not None:
             order = np.argsort(nearest, kind="stable")

@@ -8,7 +8,7 @@ from models.head.classifier import Head
 from pipeline.labelling.class_names import NONE
 from pipeline.locating.tracks import Rows, Windows
 
-NONE_WEIGHT = 0.4  # on the odds of "none": a window of a recording is less tidy than an example
+LEAST_ODDS = 0.1  # that a window is of no class, however many classes there are
 STILLER = 0.25  # a window with under this share of the least motion in a class's examples is not of it
 
 
@@ -27,6 +27,8 @@ class Judge:
         none = classes.index(NONE) if NONE in classes else None
         self._head = Head(examples.pooled, labels, len(classes), groups, names or None, none)
         self._n_real, self._closed = len(classes) - (none is not None), closed
+        # "None" is about as likely as any one class. A share fitted to overlapping windows is mostly noise.
+        self._odds = LEAST_ODDS + 1 / self._n_real
         # Most of a long recording is often an empty scene, which to the head lies between all the classes.
         self._least_motion = np.zeros(self._n_real)
         for label in set() if closed else set(labels.tolist()) - {none}:
@@ -34,10 +36,9 @@ class Judge:
 
     def __call__(self, windows: Windows) -> tuple[np.ndarray, np.ndarray]:
         """The chance of each class, and unless closed of none; and each class's nearest example."""
-        said = self._head.label(windows.pooled, closed=self._closed, use_pile=False)
+        said = self._head.label(windows.pooled, closed=self._closed, use_pile=False, stranger_odds=self._odds)
         real = said.probabilities[:, : self._n_real] + 1e-30
-        known = said.known / (said.known + NONE_WEIGHT * (1 - said.known))
-        chances = real / real.sum(1, keepdims=True) * known[:, None]
+        chances = real / real.sum(1, keepdims=True) * said.known[:, None]
         chances *= windows.motion[:, None] >= self._least_motion
         if not self._closed:
             chances = np.column_stack([chances, (1 - chances.sum(1)).clip(0)])

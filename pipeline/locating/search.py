@@ -12,7 +12,7 @@ from pipeline.locating.segments import REACH, best_path, novelty, runs, windows_
 from pipeline.locating.tracks import Track, Tracks, Windows
 
 BLOCK_STEPS = 1024  # of a recording, read at once
-PILE_STEPS = 16_384  # judged together, since the head learns from the pile how common "none" is
+PILE_STEPS = 16_384  # judged together, since the head learns from the pile what "none" looks like
 REMEMBERED_BYTES = 150_000_000  # of pooled windows, kept for the search after the next answer
 FLOOR = 0.02  # added to each chance, so that no one window can force an event
 NOVELTY_RANGE = (0.5, 8.0)

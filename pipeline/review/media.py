@@ -85,9 +85,10 @@ def _encode(video: Video, extension: str) -> Iterator[bytes]:
     with av.open(buffer, "w", format=extension) as container:
         stream = container.add_stream(codec, rate=MAX_RATE, options=options)
         assert isinstance(stream, av.VideoStream)
-        stream.width, stream.height, stream.pix_fmt = width, height, "yuv420p"
-        stream.time_base = stream.codec_context.time_base = CLOCK
-        stream.codec_context.colorspace = 6  # BT.601, which the conversion from RGB uses
+        encoder = stream.codec_context
+        encoder.width, encoder.height, encoder.pix_fmt = width, height, "yuv420p"
+        stream.time_base = encoder.time_base = CLOCK
+        encoder.colorspace = 6  # BT.601, which the conversion from RGB uses
         latest, pixels = -1, np.zeros((height, width, 3), np.uint8)
 
         def show(seconds: float) -> None:

@@ -139,6 +139,18 @@ def test_new_examples_of_another_length_need_no_decoding(root):
     assert written(root / "work", "*.h5") == shards
 
 
+@pytest.mark.parametrize("shots", [1, 2])
+def test_a_rare_activity_without_examples_gets_no_event(root, shots):
+    shutil.rmtree(root / "examples/None")
+    for path in root.glob("examples/*/*.mp4"):
+        if int(path.stem) > shots:
+            path.unlink()
+    story = [("slide", 5), ("bounce", 4), ("swell", 3), ("slide", 7), ("bounce", 9)]
+    record(root / "pile/day 1/cage.mp4", story)
+    events = [("slide", 0, 5), ("bounce", 5, 9), ("slide", 12, 19), ("bounce", 19, 28)]
+    assert spans(locate(root)) == near(events)
+
+
 def test_a_killed_run_resumes_part_way(root):
     def shards():
         return plan(root).footage.dataset.needs()[0].needs()
