@@ -35,7 +35,8 @@ def write_video(path: Path, frames: np.ndarray, rate: float) -> None:
 
     with av.open(str(path), "w", format="matroska", options={"fflags": "+bitexact"}) as container:
         stream = container.add_stream("ffv1", rate=Fraction(rate).limit_denominator(1001))
-        stream.height, stream.width, stream.pix_fmt = frames.shape[1], frames.shape[2], "bgr0"
+        encoder = stream.codec_context
+        encoder.height, encoder.width, encoder.pix_fmt = frames.shape[1], frames.shape[2], "bgr0"
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(np.ascontiguousarray(frame), "rgb24")))
         container.mux(stream.encode())
