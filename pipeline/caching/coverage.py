@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from features.cache import FeatureCache
 from features.manifest import PARTS, Entry
+from pipeline.runtime.messages import counted
 
 EPISODE_VIDEOS = 6  # five supports and a query
 NAMED_CLASSES = 12
@@ -46,7 +47,7 @@ def describe_coverage(classes: list[ClassCoverage], part: str, limit: int | None
 
     rows = [row for row in classes if row.part == part]
     cached, listed = sum(row.cached for row in rows), sum(row.listed for row in rows)
-    text = f"{part or 'no split'}: {len(rows)} classes, {cached:,} of {listed:,} cached."
+    text = f"{part or 'no split'}: {counted(len(rows), 'class', 'classes')}, {cached:,} of {listed:,} cached."
     if gaps := sorted(
         (row for row in rows if row.cached < row.listed), key=lambda row: row.cached / row.listed
     ):
