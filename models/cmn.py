@@ -39,7 +39,7 @@ class CmnSettings(MemorySettings):
 
 @register("cmn", "CMN", CmnSettings)
 @register("cmn-untrained", "CMN, untrained", CmnSettings, like="cmn", fixed={"steps": 0})
-@register("cmn-as-printed", "CMN, Eq. 2 as printed", CmnSettings, like="cmn", fixed={"relative": False})
+@register("cmn-as-printed", "CMN as printed", CmnSettings, like="cmn", fixed={"relative": False})
 class CompoundMemoryNetwork(MemoryNetwork):
     def __init__(self, dim: int, settings: CmnSettings) -> None:
         others = settings.descriptors - 1
