@@ -48,9 +48,8 @@ def test_every_cell_has_a_figure_or_a_reason(evaluated):
     assert (
         np.mean([float(row["accuracy"]) for row in rows if row["episodes"] == "2"]) > 25
     )  # few queries each
-    assert (
-        len(list(evaluated.glob("trained/cmn-[0-9a-f]*"))) == 6
-    )  # 4 sizes and 3 descriptor counts share one
+    models = [folder.name.rpartition("-")[0] for folder in evaluated.glob("trained/*")]
+    assert models.count("cmn") == 6  # 4 sizes and 3 descriptor counts share one
     assert {row["features"] for row in rows if row["accuracy"]} == {"resnet50, 2 frames, fp32, 64 px"}
     assert all(0 <= float(row["attention"]) <= 1 for row in results(evaluated, table="main", model="cmn"))
 
