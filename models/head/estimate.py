@@ -18,7 +18,6 @@ class Estimate:
     low: float  # of a 95% interval
     high: float
     tried: int  # examples
-    classes_tried: int
     held_out: np.ndarray  # the class that each example got with its group held out; -1 if it was not tried
     confused: list[tuple[int, int, int]]  # true class, class given, how often; the commonest first
     doubtful: list[tuple[int, int, float]]  # example, the likelier class, its probability; the surest first
@@ -46,7 +45,6 @@ def estimate(held: HeldOut, sharpness: float, classes: np.ndarray, copies: np.nd
         low,
         high,
         len(held.rows),
-        len(tried),
         held_out,
         [(*pair, count) for pair, count in pairs.most_common()],
         [

@@ -1,11 +1,9 @@
 """Render a template with everything escaped and every picture inline."""
 
 import base64
-import io
 
 import jinja2
 import numpy as np
-from PIL import Image
 
 from features import thumbnails
 from features.cache import FeatureCache
@@ -26,10 +24,3 @@ def data_url(content: bytes, media_type: str) -> str:
 def pictures(cache: FeatureCache, videos: list[str]) -> list[list[np.ndarray]]:
     """Each video's thumbnails."""
     return [thumbnails.decode(strip) for strip in cache.read(videos, "thumbnails")]
-
-
-def strip_url(tiles: list[np.ndarray], count: int) -> str:
-    chosen = [tiles[(2 * n + 1) * len(tiles) // (2 * count)] for n in range(count)]
-    buffer = io.BytesIO()
-    Image.fromarray(np.hstack(chosen)).save(buffer, "JPEG", quality=80)
-    return data_url(buffer.getvalue(), "image/jpeg")
