@@ -10,8 +10,10 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-import av
+import numpy as np
 from PIL import Image
+
+from pipeline.data.demo import write_clip
 
 WIDTH, HEIGHT, FRAMES = 320, 256, 24
 
@@ -28,16 +30,6 @@ def pan(photo: Path, frames: int, rng: random.Random) -> Iterator[Image.Image]:
         yield canvas.crop((left, top, left + WIDTH, top + HEIGHT))
 
 
-def write_clip(path: Path, pictures: list[Image.Image]) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with av.open(str(path), "w") as container:
-        stream = container.add_stream("libx264", rate=12, options={"preset": "veryfast"})
-        stream.codec_context.width, stream.codec_context.height = WIDTH, HEIGHT
-        for picture in pictures:
-            container.mux(stream.encode(av.VideoFrame.from_image(picture)))
-        container.mux(stream.encode())
-
-
 def main(data: Path, out: Path) -> None:
     rng = random.Random(0)
     unrelated = sorted(data.glob("imagenet/*/*.jpg"))
@@ -45,7 +37,8 @@ def main(data: Path, out: Path) -> None:
         pictures = list(pan(photo, FRAMES * 3 // 4, rng))
         cut = rng.randrange(len(pictures) + 1)
         pictures[cut:cut] = pan(rng.choice(unrelated), FRAMES // 4, rng)
-        write_clip(out / photo.parent.name / f"{photo.stem}.mp4", pictures)
+        (out / photo.parent.name).mkdir(parents=True, exist_ok=True)
+        write_clip(out / photo.parent.name / f"{photo.stem}.mp4", map(np.asarray, pictures))
 
 
 if __name__ == "__main__":

@@ -58,6 +58,11 @@ def frame_multiple(name: str) -> int:
     return next((count for sign, count in FRAME_MULTIPLES.items() if re.match(sign, name)), 1)
 
 
+def keeps_its_features_in_bf16(name: str) -> bool:
+    """Whether the hub's weights were measured to keep a mean cosine of 0.9999; see docs/backbones.md."""
+    return name in (ALIASES[alias] for alias in (RESNET50, "xclip"))
+
+
 def trained_on(name: str) -> tuple[str, ...]:
     """The data sets whose labels a backbone, or any stream of `A+B`, is known to have been trained on."""
     plain = [stream.lower().replace("_", "-") for stream in stream_names(name)]

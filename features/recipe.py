@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from itertools import cycle
 from pathlib import Path
 
 from features.catalogue import MOTION, RESNET50, frame_multiple, uses_transformers
@@ -35,7 +36,7 @@ class Backbone:
 class Recipe:
     backbone: Backbone = Backbone()
     media: str = "video"  # or "image", or "imported"
-    precision: str = "fp32"
+    precision: str = "fp32"  # or, as in bf16+fp32, one for each network of a join
     decoder: str = "decord"
     frames: int = 10
     fps: float | None = None  # replaces `frames` when set
@@ -43,9 +44,17 @@ class Recipe:
     framing: str = added("crop")  # or "whole"
     motion_fps: float | None = added(None)  # steps a second for the motion stream, if not `fps`
 
+    @property
+    def has_network(self) -> bool:
+        return self.media != "imported" and self.backbone.name != MOTION
+
     def streams(self) -> list["Recipe"]:
         """A recipe for each backbone. What does not affect one is reset, so that it is cached only once."""
-        return [self._of(backbone) for backbone in self.backbone.joins or [self.backbone]]
+        precisions = cycle(self.precision.split("+"))
+        return [
+            self._motion(backbone) if backbone.name == MOTION else self._network(backbone, next(precisions))
+            for backbone in self.backbone.joins or [self.backbone]
+        ]
 
     def folder(self, workdir: Path) -> Path:
         """Of a single stream; a join has no folder of its own."""
@@ -59,7 +68,7 @@ class Recipe:
     def describe(self) -> str:
         if self.media == "imported":
             return "imported features"
-        network = next((stream for stream in self.streams() if stream.backbone.name != MOTION), None)
+        network = next((stream for stream in self.streams() if stream.has_network), None)
         rate = self.fps and f"{self.fps:g} frame{'' if self.fps == 1 else 's'} a second"
         if network is None:
             return f"{MOTION}, {rate}" if rate else MOTION
@@ -74,10 +83,11 @@ class Recipe:
         }
         return ", ".join(words + [word for word, applies in extras.items() if applies])
 
-    def _of(self, backbone: Backbone) -> "Recipe":
-        if backbone.name == MOTION:
-            return Recipe(backbone, decoder="pyav", frames=0, fps=self.motion_fps or self.fps)
-        alone = replace(self, backbone=backbone, motion_fps=None)
+    def _motion(self, backbone: Backbone) -> "Recipe":
+        return Recipe(backbone, decoder="pyav", frames=0, fps=self.motion_fps or self.fps)
+
+    def _network(self, backbone: Backbone, precision: str) -> "Recipe":
+        alone = replace(self, backbone=backbone, precision=precision, motion_fps=None)
         if uses_transformers(backbone.name) and self.media == "video":
             frames = self.frames and nearest_multiple(self.frames, frame_multiple(backbone.name))
             return replace(alone, decoder="pyav", frames=frames)

@@ -1,6 +1,7 @@
 """The HDF5 shard format; docs/cache.md describes it for readers with plain h5py."""
 
 import io
+import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -74,6 +75,15 @@ def write_shard(path: Path, items: Iterable[tuple[str, str, Extracted | Failure]
 def inspect_shard(path: Path) -> Contents | None:
     """What a shard holds, or None if it is missing or damaged."""
     return _inspect(path, stamp(path)) if path.exists() else None
+
+
+def read_about(paths: Iterable[Path]) -> Iterator[dict[str, dict]]:
+    """The recipe and the backbone's description, from each intact shard that states them."""
+    for path in filter(inspect_shard, sorted(paths)):
+        with h5py.File(path, locking=False) as file:
+            about = {name: json.loads(file.attrs.get(name, "{}")) for name in ("recipe", "backbone")}
+        if about["recipe"]:
+            yield about
 
 
 def read_rows(path: Path, rows: Sequence[int], column: str = "features") -> Iterator[np.ndarray]:

@@ -18,7 +18,6 @@ from features.backbones.networks import RESNET50_REPOSITORY, Network, load_netwo
 from features.backbones.onnx_runtime import INPUT, open_session
 from features.catalogue import RESNET50
 from features.errors import UserError
-from features.recipe import FLOW_STACK
 from features.storage import write_file, write_record
 
 MAX_BYTES = 2**31 - 2**24  # one ONNX file holds 2 GiB, graph included
@@ -50,10 +49,8 @@ def open_backbone(files: BackboneFiles) -> Network:
 
 def export_backbone(files: BackboneFiles) -> None:
     network = open_backbone(files)
-    wants = network.preprocessing
-    frame = (wants.crop, wants.crop, 2 * FLOW_STACK if files.backbone.flow else 3)
-    lengths = [min(wants.run, n * wants.multiple) for n in (2, 1)]
-    shapes = [(1, length, *frame) if wants.run else (1, *frame) for length in lengths]
+    files.export("bf16").record.unlink(missing_ok=True)  # it is made from this one
+    shapes = [files.input_shape(2), files.input_shape(1)]
     generator = torch.Generator().manual_seed(0)
     example, check = (torch.randint(256, shape, generator=generator, dtype=torch.uint8) for shape in shapes)
     export_module(network, files.export("fp32"), example, check)

@@ -1,20 +1,19 @@
 """A backbone's folder, in a work folder or in the user's cache: what was exported, and from which weights."""
 
-import json
 import os
 import shutil
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-import h5py
 from platformdirs import user_cache_path
 
 from features.errors import UserError
-from features.fingerprints import fingerprint
-from features.recipe import Backbone, Preprocessing, slug
-from features.shards import inspect_shard
+from features.fingerprints import fingerprint, stamp
+from features.recipe import FLOW_STACK, Backbone, Preprocessing, slug
+from features.shards import read_about
 from features.storage import atomic, digest, locked, read_record, write_file, write_record
 
 EXPORT_VERSION = 1  # raise it when an export of the same weights changes
@@ -24,6 +23,11 @@ def user_cache() -> Path:
     """Holds what does not depend on the data. Deleting it costs only the time to export again."""
     root = os.environ.get("FEWSHOT_VIDEO_CACHE") or user_cache_path("fewshot-video")
     return Path(root) / f"exports-{EXPORT_VERSION}"
+
+
+@cache
+def _checksum(path: Path, _stamp: str) -> str:
+    return fingerprint(path)
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,7 @@ class Export:
         """Whether it is intact, or known to be impossible."""
         record = self._read()
         return "obstacle" in record or (
-            self.path.exists() and record.get("checksum") == fingerprint(self.path)
+            self.path.exists() and record.get("checksum") == _checksum(self.path, stamp(self.path))
         )
 
     def obstacle(self) -> str:
@@ -94,6 +98,12 @@ class BackboneFiles:
     def preprocessing(self) -> Preprocessing:
         return Preprocessing(**self.describe()["preprocessing"])
 
+    def input_shape(self, multiples: int) -> tuple[int, ...]:
+        """A batch of one frame, or of one run that is so many times the shortest, where that can be."""
+        wants = self.preprocessing()
+        frame = (wants.crop, wants.crop, 2 * FLOW_STACK if self.backbone.flow else 3)
+        return (1, min(wants.run, multiples * wants.multiple), *frame) if wants.run else (1, *frame)
+
     def source(self) -> "BackboneFiles":
         """Where to export: in the user's cache if the weights are the hub's, and that can be written."""
         if not self.backbone.weights:
@@ -107,9 +117,12 @@ class BackboneFiles:
         return locked(self.workdir / ".locks" / f"export-{digest(self.backbone)}")
 
     def copy_from(self, other: "BackboneFiles") -> None:
-        """Take the other's export, by a hard link where both are on one disk."""
-        export = other.export("fp32")
-        for source in filter(Path.exists, (other.classifier, export.path, export.record, other.description)):
+        """Take the other's exports, by hard links where both are on one disk."""
+        exports = [other.export(precision) for precision in ("fp32", "bf16")]
+        paths = [
+            path for export in exports if export.record.exists() for path in (export.path, export.record)
+        ]
+        for source in filter(Path.exists, (other.classifier, *paths, other.description)):
             with atomic(self.description.with_name(source.name)) as partial:
                 try:
                     os.link(source, partial)
@@ -118,12 +131,7 @@ class BackboneFiles:
 
     def _description_in_shards(self) -> dict[str, Any]:
         """Each shard carries a copy, so a lost description costs nothing."""
-        for path in sorted(self.workdir.glob(f"features/{slug(self.backbone.name)}-*/*.h5")):
-            if inspect_shard(path):
-                with h5py.File(path, locking=False) as shard:
-                    recipe, about = (
-                        json.loads(shard.attrs.get(name, "{}")) for name in ("recipe", "backbone")
-                    )
-                if recipe and Backbone.from_record(recipe["backbone"]) == self.backbone:
-                    return about
+        for about in read_about(self.workdir.glob(f"features/{slug(self.backbone.name)}-*/*.h5")):
+            if Backbone.from_record(about["recipe"]["backbone"]) == self.backbone:
+                return about["backbone"]
         return {}

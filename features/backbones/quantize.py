@@ -13,7 +13,7 @@ import onnx
 from onnxruntime import quantization
 
 from features.backbones.files import BackboneFiles
-from features.backbones.onnx_runtime import INPUT, open_session
+from features.backbones.onnx_runtime import INPUT, mean_cosine, open_session
 from features.errors import UserError
 from features.storage import PARTIAL_SUFFIX
 
@@ -83,5 +83,4 @@ def _fidelity(files: BackboneFiles, quantized: Path, inputs: Sequence[np.ndarray
     """The mean cosine between a quantised network's features and the exact ones."""
     count = max(1, CHECKED_FRAMES // files.preprocessing().multiple)
     sample = np.stack(inputs[:: max(1, len(inputs) // count)])
-    exact, rough = (open_session(path)(sample) for path in (files.export("fp32").path, quantized))
-    return np.mean((exact * rough).sum(1) / np.linalg.norm(exact, axis=1) / np.linalg.norm(rough, axis=1))
+    return mean_cosine(*(open_session(path)(sample) for path in (files.export("fp32").path, quantized)))

@@ -17,6 +17,7 @@ from features.storage import digest, holds, write_file
 from pipeline.caching.coverage import coverage, describe_coverage, usable_entries
 from pipeline.caching.extraction import FillStore
 from pipeline.caching.fingerprinting import Fingerprinted
+from pipeline.caching.precision import precision_for
 from pipeline.caching.settings import Extraction
 from pipeline.runtime.escaping import csv_text, one_line
 from pipeline.runtime.jobs import Job
@@ -28,21 +29,19 @@ SKIPPED = "skipped.csv"
 NAMED = 5  # files that a line of the summary names
 
 
-def recipe_for(extraction: Extraction, media: str = "video") -> Recipe:
+def recipe_for(space: Workspace, extraction: Extraction, media: str = "video") -> Recipe:
     names, framing = stream_names(extraction.backbone), extraction.framing
-    if media == "image":
+    if media == "image" and MOTION in names:
         if names == [MOTION]:
             raise UserError("Images have no motion. Pass another --backbone for --images.")
-        if MOTION in names:
-            log.info("Images have no motion, so that stream is left out for them.")
-        still = "+".join(name for name in names if name != MOTION)
-        backbone = backbone_named(still, extraction.weights, extraction.image_size)
-        return Recipe(backbone, media, extraction.precision, "pillow", frames=1, framing=framing)
-    backbone = backbone_named(extraction.backbone, extraction.weights, extraction.image_size)
+        log.info("Images have no motion, so that stream is left out for them.")
+        names.remove(MOTION)
+    backbone = backbone_named("+".join(names), extraction.weights, extraction.image_size)
+    precision = precision_for(space, extraction.precision, backbone)
+    if media == "image":
+        return Recipe(backbone, media, precision, "pillow", frames=1, framing=framing)
     frames = 0 if extraction.fps else extraction.frames
-    return Recipe(
-        backbone, media, extraction.precision, extraction.decoder, frames, extraction.fps, framing=framing
-    )
+    return Recipe(backbone, media, precision, extraction.decoder, frames, extraction.fps, framing=framing)
 
 
 def views_of(manifest: Manifest) -> list[Manifest]:
@@ -140,8 +139,7 @@ class Dataset(Job):
 
     def _content_key(self, stream: FeatureCache, entries: list[Entry]) -> str:
         (recipe,) = stream.manifest.recipe.streams()
-        has_weights = recipe.media != "imported" and recipe.backbone.name != MOTION
-        about = BackboneFiles(recipe.backbone, self.space.root).describe() if has_weights else {}
+        about = BackboneFiles(recipe.backbone, self.space.root).describe() if recipe.has_network else {}
         # A row that replaces one of the first release's has other features under the same fingerprint.
         newer = [entry.id for entry in entries if entry.id not in stream.released]
         return digest(recipe, about.get("checksum", ""), entries, *([newer] if newer else []))

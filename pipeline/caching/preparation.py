@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from features.backbones.files import BackboneFiles
-from features.catalogue import MOTION, RESNET50
+from features.catalogue import RESNET50
 from features.decoding.messages import Request
 from features.decoding.pool import DecodePool
 from features.errors import UserError
@@ -16,6 +16,7 @@ from features.recipe import Preprocessing, Recipe, resnet50_preprocessing
 from features.shards import Extracted, Failure
 from features.storage import digest
 from pipeline.caching.fingerprinting import Fingerprinted
+from pipeline.runtime import devices
 from pipeline.runtime.jobs import Job
 from pipeline.runtime.messages import log
 from pipeline.runtime.workspace import Workspace
@@ -37,7 +38,7 @@ class PrepareBackbone(Job):
         self.space, self._files, self._recipe, self._after = space, files, recipe, after
         self.backbone = BackboneFiles(recipe.backbone, space.root, weights)
         self.key = digest(recipe.backbone, recipe.precision)
-        self.has_network = recipe.media != "imported" and recipe.backbone.name != MOTION
+        self.has_network = recipe.has_network
 
     def needs(self) -> list[Job]:
         return [self._after] if self._after else []
@@ -65,48 +66,59 @@ class PrepareBackbone(Job):
         """The network for the workers to run, checked and if need be made again. None if torch runs it."""
         if not (self.has_network and self.uses_onnx()):
             return None
-        export = self.backbone.export(self._recipe.precision)
+        precision = self._recipe.precision
         with self.backbone.lock():
-            if not (export.is_settled() and self.backbone.saved_description()):
-                self._calibrate() if self._recipe.precision == "int8" else self._export()
+            if precision == "int8":
+                if not _is_exported(self.backbone, precision):
+                    self._calibrate()
+                return self.backbone.export(precision).path
+            # fp32 is as near as can be to what bf16 stands for, so it may add to such a cache.
+            is_rounded = precision == "bf16" and devices.has_bf16()
+            return (self._export("bf16") if is_rounded else None) or self._export("fp32")
+
+    def _export(self, precision: str) -> Path | None:
+        ours, source = self.backbone, self.backbone.source()
+        export = ours.export(precision)
+        if not _is_exported(ours, precision):
+            if export.record.exists() and not export.is_settled():
+                log.warning("%s is damaged or gone, and will be made again.", export.path)
+            if source != ours and not _is_exported(ours, "fp32"):
+                with source.lock():
+                    self._export_into(source, precision)
+                    known = ours.describe()
+                    if not known or known["checksum"] == source.describe()["checksum"]:
+                        ours.copy_from(source)
+            self._export_into(ours, precision)
+            if export.obstacle():
+                instead = "torch" if ours.export("fp32").obstacle() else "fp32"
+                log.info("%s runs in %s, because %s.", ours.backbone.name, instead, export.obstacle())
         return None if export.obstacle() else export.path
 
-    def _export(self) -> None:
-        ours, source = self.backbone, self.backbone.source()
-        export = ours.export("fp32")
-        if _is_exported(ours):
+    def _export_into(self, files: BackboneFiles, precision: str) -> None:
+        if _is_exported(files, precision):
             return
-        if export.record.exists() and not export.is_settled():
-            log.warning("%s is damaged or gone, and will be made again.", export.path)
-        if source != ours:
-            with source.lock():
-                if not _is_exported(source):
-                    source.description.unlink(missing_ok=True)  # no features depend on it
-                    self._export_into(source)
-                known = ours.describe()
-                if not known or known["checksum"] == source.describe()["checksum"]:
-                    ours.copy_from(source)
-        if not _is_exported(ours):
-            self._export_into(ours)
-        if export.obstacle():
-            log.info("%s runs in torch, because %s.", ours.backbone.name, export.obstacle())
-
-    def _export_into(self, files: BackboneFiles) -> None:
         log.info("Preparing %s for the CPU. That is done once.", files.backbone.name)
-        from features.backbones.export import export_backbone
+        if not _is_exported(files, "fp32"):
+            from features.backbones.export import export_backbone
 
-        self.space.start_torch()
-        export_backbone(files)
+            if files != self.backbone:
+                files.description.unlink(missing_ok=True)  # no features depend on it
+            self.space.start_torch()
+            export_backbone(files)
+        if precision == "bf16":
+            from features.backbones.rounding import export_bf16
+
+            export_bf16(files)
 
     def _calibrate(self) -> None:
         with closing(DecodePool(self.space.cores, self.space.machine.timeout)) as pool:
             if self._recipe.backbone.name == RESNET50:
                 wants = resnet50_preprocessing(self._recipe.backbone)
             else:
-                self._export()  # any other must be loaded to tell
+                self._export("fp32")  # any other must be loaded to tell
                 wants = self.preprocessing()
             clips = self._calibration_clips(pool, wants)
-            self._export()  # uses one core, so the frames are decoded meanwhile
+            self._export("fp32")  # uses one core, so the frames are decoded meanwhile
             pixels = [clip.values for clip in clips if isinstance(clip, Extracted)]
         if obstacle := self.backbone.export("fp32").obstacle():
             raise UserError(f"{self._recipe.backbone.name} has no int8, as {obstacle}. Use --precision fp32.")
@@ -137,5 +149,5 @@ class PrepareBackbone(Job):
         quantize(self.backbone, inputs)
 
 
-def _is_exported(files: BackboneFiles) -> bool:
-    return bool(files.saved_description()) and files.export("fp32").is_settled()
+def _is_exported(files: BackboneFiles, precision: str) -> bool:
+    return bool(files.saved_description()) and files.export(precision).is_settled()

@@ -51,14 +51,14 @@ def select_videos(
         raise UserError("--demo uses generated videos, but videos is set too. Leave one of them out.")
     if "videos" in chosen:
         before, files = _recognise(space, chosen)
-        manifest = _manifest(files, wanted := on_top_of(before, chosen))
+        manifest = _manifest(space, files, wanted := on_top_of(before, chosen))
     elif demo or not (current := current_manifest(space)):
         return _demo(space, chosen, is_asked_for=demo)
     else:
         before, wanted, files = current.origin, on_top_of(current.origin, chosen), None
         match = None if need_files else matching_cache(space, current, wanted, chosen)
         manifest = match or _manifest(
-            files := _find_again(space, current, wanted, chosen, need_files), wanted
+            space, files := _find_again(space, current, wanted, chosen, need_files), wanted
         )
     is_current = True
     if not remember_features and wanted.get("backbone", RESNET50) != before.get("backbone", RESNET50):
@@ -74,7 +74,7 @@ def select_test_videos(
 ) -> Dataset:
     """Other videos, or arrays, with the features of `like`: those of a split's test list, or else all."""
     extraction = remembered_extraction(space, given)
-    recipe = like.manifest.recipe if like else recipe_for(extraction)
+    recipe = like.manifest.recipe if like else recipe_for(space, extraction)
     arrays = find_arrays(videos, "") if recipe.media == "imported" else None
     files = Fingerprinted(space, read_test_videos(videos, split, space.machine, arrays))
     return Dataset(space, files.manifest(recipe), files, extraction.weights)
@@ -106,7 +106,7 @@ def plain_dataset(
     entries = [entry for entry in files.entries if entry.problem or entry.fingerprint not in leave_out]
     if not entries:
         raise UserError(f"Every file in {collection.root} is also a novel image. Name another folder.")
-    manifest = replace(files.manifest(recipe_for(extraction, media)), entries=entries)
+    manifest = replace(files.manifest(recipe_for(space, extraction, media)), entries=entries)
     return Dataset(space, manifest, files, extraction.weights)
 
 
@@ -120,9 +120,9 @@ def _files(space: Workspace, settings: Given) -> Fingerprinted:
     return Fingerprinted(space, read_videos(source_of(settings), space.machine))
 
 
-def _manifest(files: Fingerprinted, settings: Given) -> Manifest:
+def _manifest(space: Workspace, files: Fingerprinted, settings: Given) -> Manifest:
     extraction = resolve(Extraction, settings)
-    return files.manifest(recipe_for(extraction), origin_of(source_of(settings), extraction))
+    return files.manifest(recipe_for(space, extraction), origin_of(source_of(settings), extraction))
 
 
 def _recognise(space: Workspace, chosen: Given) -> tuple[Given, Fingerprinted]:
@@ -171,7 +171,7 @@ def _demo(space: Workspace, chosen: Given, is_asked_for: bool) -> Dataset:
     folder = space.root / "demo"
     settings = on_top_of({"backbone": RESNET50} | DEMO_EXTRACTION, chosen) | {"videos": folder}
     extraction = resolve(Extraction, settings)
-    if not is_asked_for and holds_real_data(space, recipe_for(extraction)):
+    if not is_asked_for and holds_real_data(space, recipe_for(space, extraction)):
         raise UserError(
             f"{space.root} holds data of yours, but no finished video set. Pass --videos DIR, or --demo."
         )
@@ -181,4 +181,6 @@ def _demo(space: Workspace, chosen: Given, is_asked_for: bool) -> Dataset:
     with locked(space.lock("demo")):
         generate(folder)
     files = _files(space, settings)
-    return Dataset(space, replace(_manifest(files, settings), name=DEMO_NAME), files, extraction.weights)
+    return Dataset(
+        space, replace(_manifest(space, files, settings), name=DEMO_NAME), files, extraction.weights
+    )

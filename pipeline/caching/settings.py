@@ -26,8 +26,8 @@ class Extraction:
     image_size: int | None = setting(
         None, "Input side in pixels; the backbone's own by default.", ge=32, le=1024
     )
-    precision: Annotated[Literal["fp32", "fp16", "int8"], AnyCase] = setting(
-        "fp32", "fp32 is exact; fp16 needs CUDA; int8 is the fastest on a CPU."
+    precision: Annotated[Literal["auto", "fp32", "bf16", "fp16", "int8"], AnyCase] = setting(
+        "auto", "bf16 where it is safe and fast, else exact fp32; fp16 needs CUDA; int8 is rough."
     )
     decoder: Annotated[Literal["decord", "pyav"], AnyCase] = setting(
         "decord", "PyAV reads whatever decord gets wrong in either case."

@@ -31,10 +31,12 @@ def matching_cache(space: Workspace, current: Manifest, wanted: Given, chosen: G
         return match if is_possible and is_whole(space, match) else None
     extraction = resolve(Extraction, wanted)
     if extraction.weights and "weights" not in chosen and not extraction.weights.exists():
-        recipe = recipe_for(replace(extraction, weights=None))  # the features outlive the weights' file
+        # The features outlive the weights' file.
+        precision = "fp32" if extraction.precision == "auto" else extraction.precision
+        recipe = recipe_for(space, replace(extraction, weights=None, precision=precision))
         recipe = replace(recipe, backbone=replace(recipe.backbone, weights=current.recipe.backbone.weights))
     else:
-        recipe = recipe_for(extraction)
+        recipe = recipe_for(space, extraction)
     settings = extraction_settings(extraction) | {"views": source_of(wanted).views}
     match = replace(match, recipe=recipe, origin=match.origin | settings)
     return match if all(is_whole(space, manifest) for manifest in [match, *views_of(match)]) else None

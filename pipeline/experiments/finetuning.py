@@ -69,7 +69,9 @@ class FineTuneBackbone(Job):
     def __init__(self, whole: "FineTuning", stream: str) -> None:
         self.space, self.whole, manifest = whole.space, whole, whole.dataset.manifest
         start = replace(manifest.recipe.backbone, flow=stream == "flow")
-        self.start = replace(manifest.recipe, backbone=start)
+        # bf16 is measured on the hub's weights only.
+        precision = manifest.recipe.precision.replace("bf16", "fp32")
+        self.start = replace(manifest.recipe, backbone=start, precision=precision)
         self.entries = training_entries(manifest)
         self.key = digest(replace(self.start, precision=""), self.entries, whole.schedule)
         self.path = self.space.root / "finetuned" / f"{stream}-{self.key}.safetensors"

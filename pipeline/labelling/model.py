@@ -57,7 +57,7 @@ class Classifier:
         if "weights" in given and not self.model.folder:  # of ResNet-50, as in every other command
             own = {**own, "backbone": RESNET50}
         self.extraction = features or extraction_on(own, given)
-        self.recipe = recipe_for(self.extraction)
+        self.recipe = recipe_for(space, self.extraction)
         self.model.check(self.recipe)
         self.examples: list[Clip] = []
 

@@ -80,7 +80,7 @@ class Footage:
                 chunks.setdefault((one.fingerprint, (start, end)), chunk)
         unread = [Item(video, "", "", problem=reason) for video, reason in self.skipped.items()]
         files = Fingerprinted(space, replace(pile, items=[*chunks.values(), *unread]))
-        recipe = recipe_for(extraction)
+        recipe = recipe_for(space, extraction)
         assert recipe.fps
         if recipe.fps > MAX_FPS:
             raise UserError(f"Locate takes --fps up to {MAX_FPS}, and {recipe.fps:g} is more.")

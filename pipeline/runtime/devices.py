@@ -4,6 +4,7 @@ import ctypes
 import os
 import warnings
 from functools import cache
+from pathlib import Path
 
 from features.errors import UserError
 from pipeline.runtime.messages import log
@@ -25,6 +26,12 @@ def has_driver() -> bool:
     except OSError:
         return False
     return True
+
+
+def has_bf16() -> bool:
+    """Whether the processor multiplies bf16 itself, as AMD's do from Zen 4 on and Intel's recent Xeons."""
+    details = Path("/proc/cpuinfo")
+    return details.exists() and "avx512_bf16" in details.read_text()
 
 
 def count_gpus() -> int:

@@ -73,8 +73,8 @@ def test_each_stream_is_cached_once_and_a_video_is_decoded_once_for_all_it_lacks
 
 @pytest.mark.parametrize("decoder", ["decord", "pyav"])
 @pytest.mark.parametrize("interpolation", ["bilinear", "bicubic"])
-def test_a_stream_sees_the_same_pixels_in_company(videos, monkeypatch, decoder, interpolation):
-    recipe = recipe_for(Extraction(backbone="motion+resnet50", decoder=decoder))
+def test_a_stream_sees_the_same_pixels_in_company(videos, tmp_path, monkeypatch, decoder, interpolation):
+    recipe = recipe_for(Workspace(Machine(tmp_path)), Extraction(backbone="motion+resnet50", decoder=decoder))
     requests = [
         Request(str(videos / "a/0.mp4"), stream, Preprocessing(73, 64, interpolation))
         for stream in recipe.streams()
@@ -188,17 +188,18 @@ def test_the_summary_counts_other_files_and_spares_the_users_own(videos, tmp_pat
     assert "my own list" in [path.read_text() for path in tmp_path.glob("work/skipped*.csv")]
 
 
-def test_names_and_records():
+def test_names_and_records(tmp_path):
+    space = Workspace(Machine(tmp_path))
     assert stream_names(" X-CLIP + motion") == ["microsoft/xclip-base-patch32", "motion"]
     for wrong in ("xclip+", "xclip+microsoft/xclip-base-patch32", ""):
         with pytest.raises(UserError, match="each backbone once"):
             stream_names(wrong)
-    recipe = recipe_for(Extraction(backbone="xclip+motion", framing="whole"))
+    recipe = recipe_for(space, Extraction(backbone="xclip+motion", framing="whole", precision="fp32"))
     assert Recipe.from_record(json.loads(to_json(recipe))) == recipe
     assert recipe.describe() == "microsoft/xclip-base-patch32+motion, 8 frames, fp32, whole picture"
-    assert recipe_for(Extraction(backbone="resnet50+motion"), "image").backbone.name == "resnet50"
+    assert recipe_for(space, Extraction(backbone="resnet50+motion"), "image").backbone.name == "resnet50"
     with pytest.raises(UserError, match="no motion"):
-        recipe_for(Extraction(backbone="motion"), "image")
+        recipe_for(space, Extraction(backbone="motion"), "image")
 
 
 @pytest.mark.parametrize(
