@@ -9,7 +9,7 @@ from benchmarks import download, extraction, finetuning, labelling_speed, stage2
 SECTIONS = {
     section.__name__.replace("_", "-"): section
     for section in (
-        *(extraction.kinetics, extraction.int8_accuracy, extraction.memory, extraction.finding),
+        *(extraction.kinetics, extraction.memory, extraction.finding),
         *(labelling_speed.classify, labelling_speed.classify_again),
         *(labelling_speed.locate, labelling_speed.locate_hour),
         *(download.download, finetuning.finetuning),

@@ -1,6 +1,5 @@
 """Stage 1, whole command against whole command."""
 
-import csv
 import struct
 from functools import partial
 from pathlib import Path
@@ -14,7 +13,7 @@ from pipeline.data.settings import Source
 from pipeline.data.splits import read_videos
 from pipeline.runtime.settings import Machine
 
-FLAGS = ("", "--decoder pyav", "--decoder pyav --precision int8")
+FLAGS = ("", "--precision fp32", "--decoder pyav", "--decoder pyav --precision int8")
 
 
 def distinct_copies(clips: list[Path], count: int, folder: Path, first: int = 0) -> Path:
@@ -40,25 +39,16 @@ def kinetics(data: Path, scratch: Path) -> None:
             name = f"Extract {count} Kinetics clips, {f'`{flags}`' if flags else 'defaults'}"
             show_speedup(name, ours, plain, "plain recipe")
             caches.append(FeatureCache.open(work))
-    same_times = all(np.array_equal(caches[0].times(video), caches[1].times(video)) for video in caches[0])
-    least, mean = _cosines(caches[0], caches[1]).min(), _cosines(caches[1], caches[2]).mean()
+    default, exact, pyav, _ = caches
+    same_times = all(np.array_equal(default.times(video), pyav.times(video)) for video in default)
+    least, mean = cosines(default, pyav).min(), cosines(default, exact).mean()
     show(
         "Frames under `pyav`",
         "same times" if same_times else "other times",
         "decord",
         f"least cosine {least:.4f}",
     )
-    show("int8 features", "", "fp32", f"mean cosine {mean:.4f}")
-
-
-def int8_accuracy(data: Path, scratch: Path) -> None:
-    source, accuracies = ("--videos", data / "actions", "--split", data / "splits/actions"), []
-    for precision in ("fp32", "int8"):
-        task("EvaluateAll", scratch, *source, "--precision", precision, "--models", "nearest-pretrain")
-        with (scratch / "results/results.csv").open() as file:
-            accuracies.append(np.array([float(row["accuracy"]) for row in csv.DictReader(file)]))
-    change = max(accuracies[1] - accuracies[0], key=abs)
-    show("int8 accuracy, Nearest-pretrain, worst of 1 to 5 shots", "", "fp32", f"{change:+.2f} points")
+    show("The default's features", default.manifest.recipe.precision, "fp32", f"mean cosine {mean:.5f}")
 
 
 def memory(data: Path, scratch: Path) -> None:
@@ -97,6 +87,6 @@ def finding(data: Path, scratch: Path) -> None:
     show_speedup("`ImportFeatures`, 10,000 files", ours, reading, "reading them alone")
 
 
-def _cosines(one: FeatureCache, other: FeatureCache) -> np.ndarray:
+def cosines(one: FeatureCache, other: FeatureCache) -> np.ndarray:
     a, b = (np.concatenate(cache.read(list(one))).astype(np.float32) for cache in (one, other))
     return (a * b).sum(1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1)

@@ -47,6 +47,9 @@ class _Index:
         self._by_name: dict[tuple[str, str | None], list[Item]] = defaultdict(list)
         self._by_id: dict[str, list[Item]] = defaultdict(list)
         listed = {row.name for row in rows}
+        # Only what some row can ask for is indexed: a download holds many times the listed files.
+        keys = set(map(folded, listed | {row.stem for row in rows}))
+        videos = {youtube_id(name) for name in listed} - {None}
         # A name is looked up anywhere (None), in a folder, or outside class folders (""), since thousands
         # of classes may each have a 001.mp4.
         places: dict[str, set[str | None]] = {}
@@ -56,10 +59,10 @@ class _Index:
                 folders = folders_of(file)
                 places[home] = {None, *map(letters, folders or [found.root.name])}
                 places[home] |= {""} if all(map(GROUPING.fullmatch, folders)) else set()
-            for key in {folded(stem), folded(stem if is_file_name(name) else name)}:
+            for key in {folded(stem), folded(stem if is_file_name(name) else name)} & keys:
                 for place in places[home]:
                     self._by_name[key, place].append(file)
-            if stem not in listed and (video := youtube_id(stem)):
+            if stem[:11] in videos and stem not in listed and (video := youtube_id(stem)):
                 self._by_id[video].append(file)
         # Where classes have folders, another class's `001.mp4` must not stand in for a missing one.
         self._has_class_folders = any(

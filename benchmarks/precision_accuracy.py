@@ -1,0 +1,49 @@
+"""What rounding does to features and tables: python -m benchmarks.precision_accuracy DATA WORKDIR
+
+Each precision gets a work folder inside WORKDIR. bf16 needs a processor that has it.
+"""
+
+import sys
+from pathlib import Path
+
+import pandas
+
+from benchmarks.extraction import cosines
+from benchmarks.labelling_study import heading, row
+from benchmarks.measuring import task
+from features import FeatureCache
+from pipeline.runtime.devices import has_bf16
+
+CASES = (
+    ("resnet50", "bf16", "--framing crop --tables main,modern,memories"),
+    ("resnet50", "int8", "--framing crop --tables modern"),
+    ("xclip+motion", "bf16", "--framing whole --tables modern"),
+)
+
+
+def measure(data: Path, work: Path, backbone: str, flags: str) -> tuple[FeatureCache, pandas.Series]:
+    source = ("--videos", data / "actions", "--split", data / "splits/actions", "--backbone", backbone)
+    task("EvaluateAll", work, *source, "--precision", work.name, *flags.split())
+    task("ExtractFeatures", work, *source)  # makes that cache the current one
+    results = pandas.read_csv(work / "results/results.csv").dropna(subset="accuracy")
+    accuracy = results.set_index(["table", "model", "way", "shot"])["accuracy"]
+    return next(iter(FeatureCache.open(work).streams.values())), accuracy
+
+
+def main(data: Path, workdir: Path) -> None:
+    heading("Backbone", "Precision", "Mean cosine", "Least", "Cells", "Mean change", "Largest", "In")
+    for backbone, precision, flags in CASES:
+        (exact, before), (rounded, after) = (
+            measure(data, workdir / one, backbone, flags) for one in ("fp32", precision)
+        )
+        near, changes = cosines(exact, rounded), (after - before).abs()
+        table, model, _, shot = changes.idxmax()
+        figures = [f"{near.mean():.5f}", f"{near.min():.5f}", str(len(changes))]
+        figures += [f"{changes.mean():.2f}", f"{changes.max():.2f}", f"{table}: {model}, {shot}-shot"]
+        row(backbone, [precision, *figures])
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 3 or not has_bf16():
+        sys.exit(__doc__)
+    main(*(Path(argument).resolve() for argument in sys.argv[1:]))
