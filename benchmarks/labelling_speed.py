@@ -1,6 +1,7 @@
 """Classify and Locate, as whole commands at their defaults."""
 
 import shutil
+import statistics
 import subprocess
 from pathlib import Path
 
@@ -37,9 +38,8 @@ def classify_again(data: Path, scratch: Path) -> None:
     fill_like(plain_dataset(space, read_pile(pile), extraction, "video"), real)
     flags = ("--examples", examples, "--unlabelled", pile)
     task("Classify", space.root, *flags)
-    shutil.copy(spare, examples / spare.parent.name)
-    again = task("Classify", space.root, *flags).seconds
-    show("`classify` again with one more example, 2,000 cached clips", f"{again:.2g} s")
+    again = _with_new_examples("Classify", space.root, flags, spare)
+    show("`classify` again with one more example, 2,000 cached clips", again)
 
 
 def locate(data: Path, scratch: Path) -> None:
@@ -60,8 +60,16 @@ def _locate(data: Path, scratch: Path, minutes: int) -> None:
     cost = task("Locate", scratch / "work", *flags)
     speed = f"{60 * minutes / cost.seconds:.1f}× real time"
     show(f"`locate`, {minutes} minutes of 720p", f"{cost.seconds:.0f} s, {cost.peak_gb:.2f} GB", "", speed)
-    shutil.copy(spare, examples / spare.parent.name)
-    show("The same again, with a new example", f"{task('Locate', scratch / 'work', *flags).seconds:.2g} s")
+    show("The same again, with a new example", _with_new_examples("Locate", scratch / "work", flags, spare))
+
+
+def _with_new_examples(name: str, work: Path, flags: tuple, spare: Path) -> str:
+    """The median of five runs, each with one more copy of `spare` in the folder of `--examples`."""
+    times = []
+    for number in range(5):
+        distinct_copies([spare], 1, flags[flags.index("--examples") + 1], first=number)
+        times.append(task(name, work, *flags).seconds)
+    return f"{statistics.median(times):.2g} s"
 
 
 def _examples(data: Path, scratch: Path) -> tuple[Path, Path]:

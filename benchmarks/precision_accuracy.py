@@ -14,10 +14,12 @@ from benchmarks.measuring import task
 from features import FeatureCache
 from pipeline.runtime.devices import has_bf16
 
+UNTRAINED = "--tables modern --models nearest-pretrain,protonet,logistic-regression,best-no-names,best"
 CASES = (
-    ("resnet50", "bf16", "--framing crop --tables main,modern,memories"),
-    ("resnet50", "int8", "--framing crop --tables modern"),
-    ("xclip+motion", "bf16", "--framing whole --tables modern"),
+    ("resnet50", "bf16", "--framing crop --tables main,modern"),
+    ("resnet50", "bf16", "--framing crop --tables memories"),
+    ("resnet50", "int8", f"--framing crop {UNTRAINED}"),
+    ("xclip+motion", "bf16", f"--framing whole {UNTRAINED}"),
 )
 
 

@@ -49,7 +49,8 @@ def open_backbone(files: BackboneFiles) -> Network:
 
 def export_backbone(files: BackboneFiles) -> None:
     network = open_backbone(files)
-    files.export("bf16").record.unlink(missing_ok=True)  # it is made from this one
+    for path in files.exported("bf16"):  # made from the export that this one replaces
+        path.unlink()
     shapes = [files.input_shape(2), files.input_shape(1)]
     generator = torch.Generator().manual_seed(0)
     example, check = (torch.randint(256, shape, generator=generator, dtype=torch.uint8) for shape in shapes)

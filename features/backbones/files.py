@@ -10,6 +10,7 @@ from typing import Any
 
 from platformdirs import user_cache_path
 
+from features.backbones.openvino_runtime import compiled_name
 from features.errors import UserError
 from features.fingerprints import fingerprint, stamp
 from features.recipe import FLOW_STACK, Backbone, Preprocessing, slug
@@ -32,7 +33,7 @@ def _checksum(path: Path, _stamp: str) -> str:
 
 @dataclass(frozen=True)
 class Export:
-    """An ONNX file with a record of its checksum, or a record alone of why there can be no such file."""
+    """A network's file with a record of its checksum, or a record alone of why there can be no such file."""
 
     path: Path
 
@@ -82,7 +83,11 @@ class BackboneFiles:
 
     def export(self, name: str) -> Export:
         """By its precision, or "text" for the text tower."""
-        return Export(self.description.with_name(f"{name}.onnx"))
+        return Export(self.description.with_name(compiled_name() if name == "bf16" else f"{name}.onnx"))
+
+    def exported(self, *precisions: str) -> list[Path]:
+        """Those exports and their records, for whichever processor."""
+        return sorted(path for name in precisions for path in self.description.parent.glob(f"{name}[.-]*"))
 
     def describe(self) -> dict[str, Any]:
         """The weights' source and checksum, and the preprocessing; empty if nothing is known of them yet."""
@@ -118,11 +123,9 @@ class BackboneFiles:
 
     def copy_from(self, other: "BackboneFiles") -> None:
         """Take the other's exports, by hard links where both are on one disk."""
-        exports = [other.export(precision) for precision in ("fp32", "bf16")]
-        paths = [
-            path for export in exports if export.record.exists() for path in (export.path, export.record)
-        ]
-        for source in filter(Path.exists, (other.classifier, *paths, other.description)):
+        for source in filter(
+            Path.exists, (other.classifier, *other.exported("fp32", "bf16"), other.description)
+        ):
             with atomic(self.description.with_name(source.name)) as partial:
                 try:
                     os.link(source, partial)

@@ -4,17 +4,13 @@ The first layer, the norms, attention and a transformer's residual sums stay in 
 saves nothing, and puts X-CLIP's features thirty times as far from the exact ones.
 """
 
-import tempfile
-from pathlib import Path
-
 import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from features.backbones.files import BackboneFiles
 from features.backbones.onnx_runtime import mean_cosine, open_session
-from features.backbones.openvino_runtime import open_compiled
-from features.storage import PARTIAL_SUFFIX
+from features.backbones.openvino_runtime import compile_network, open_compiled
 
 MIN_COSINE = 0.999  # on noise, which tells a faulty runtime rather than a fine loss
 PRODUCTS = ("Conv", "Gemm", "MatMul")
@@ -26,16 +22,14 @@ def export_bf16(files: BackboneFiles) -> None:
     if obstacle := exact.obstacle():
         return export.rule_out(obstacle)
     noise = np.random.default_rng(0).integers(256, size=files.input_shape(1), dtype=np.uint8)
-    with tempfile.TemporaryDirectory(PARTIAL_SUFFIX, ".", exact.path.parent) as folder:
-        rounded = Path(folder) / export.path.name
-        onnx.save(round_products(onnx.load(exact.path)), rounded)
-        try:
-            found = open_compiled(rounded)(noise)
-        except RuntimeError:
-            return export.rule_out("OpenVINO cannot run it")
-        if not mean_cosine(found, open_session(exact.path)(noise)) >= MIN_COSINE:
-            return export.rule_out("bf16 gives other vectors")
-        return export.write(rounded.read_bytes())
+    try:
+        compiled = compile_network(round_products(onnx.load(exact.path)).SerializeToString())
+        found = open_compiled(compiled)(noise)
+    except RuntimeError:
+        return export.rule_out("OpenVINO cannot run it")
+    if not mean_cosine(found, open_session(exact.path)(noise)) >= MIN_COSINE:
+        return export.rule_out("bf16 gives other vectors")
+    return export.write(compiled)
 
 
 def round_products(network: onnx.ModelProto) -> onnx.ModelProto:

@@ -17,7 +17,7 @@ class Request:
     preprocessing: Preprocessing
     seed: int = 0  # places the random crop
     span: tuple[float, float] | None = None  # seconds after the first frame
-    network: Path | None = None  # an ONNX file to run on the pixels
+    network: Path | None = None  # an export to run on the pixels
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ import numpy as np
 
 from features import thumbnails
 from features.backbones.onnx_runtime import Embed, open_session
-from features.backbones.openvino_runtime import open_compiled
+from features.backbones.openvino_runtime import COMPILED_SUFFIX, open_compiled
 from features.decoding.clips import Crop, read_crops
 from features.decoding.messages import Chunk, Finished, Request
 from features.errors import UnreadableError
@@ -50,7 +50,7 @@ def _open_networks(requests: Sequence[Request], sessions: dict[str, Embed]) -> l
             del sessions[key]
     for key, request in zip(keys, requests, strict=True):
         if request.network and key not in sessions:
-            opens = open_compiled if request.network.stem == "bf16" else open_session
+            opens = open_compiled if request.network.suffix == COMPILED_SUFFIX else open_session
             sessions[key] = opens(request.network)
     return [sessions[key] if key else None for key in keys]
 

@@ -39,12 +39,12 @@ class Stream:
         self._in_torch: BatchedNetwork | None = None
 
     @cached_property
-    def onnx(self) -> Path | None:
-        return self.prepare.onnx()
+    def network(self) -> Path | None:
+        return self.prepare.network()
 
     def submit(self) -> Submit | None:
         """What turns the workers' pixels into features, if the workers do not."""
-        if self.prepare.has_network and not self.onnx and not self._in_torch:
+        if self.prepare.has_network and not self.network and not self._in_torch:
             from features.backbones.export import open_backbone
             from features.backbones.torch_runtime import BatchedNetwork
 
@@ -177,11 +177,11 @@ class ExtractShard(Job):
         self.whole.close_if_finished()
 
     def _requests(self, items: Sequence[Item], streams: Sequence[Stream]) -> list[list[Request]]:
-        wants = [(stream.recipe, stream.prepare.preprocessing(), stream.onnx) for stream in streams]
+        wants = [(stream.recipe, stream.prepare.preprocessing(), stream.network) for stream in streams]
         return [
             [
-                Request(item.path, recipe, pixels, int(fingerprint, 16), item.span, onnx)
-                for recipe, pixels, onnx in wants
+                Request(item.path, recipe, pixels, int(fingerprint, 16), item.span, network)
+                for recipe, pixels, network in wants
             ]
             for item, fingerprint in zip(items, self.members, strict=True)
         ]

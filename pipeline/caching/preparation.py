@@ -48,7 +48,7 @@ class PrepareBackbone(Job):
         return not self.has_network or (bool(self.backbone.saved_description()) and is_calibrated)
 
     def work(self) -> None:
-        if self.onnx() is None:
+        if self.network() is None:
             from features.backbones.export import open_backbone
 
             open_backbone(self.backbone)
@@ -56,15 +56,15 @@ class PrepareBackbone(Job):
     def preprocessing(self) -> Preprocessing:
         return self.backbone.preprocessing() if self.has_network else Preprocessing()
 
-    def uses_onnx(self) -> bool:
+    def uses_export(self) -> bool:
         on_cpu = self.space.device() == "cpu"
         if on_cpu and self._recipe.precision == "fp16":
             raise UserError("--precision fp16 needs a CUDA GPU. On a CPU use fp32, or int8 for speed.")
         return on_cpu or self._recipe.precision == "int8"
 
-    def onnx(self) -> Path | None:
+    def network(self) -> Path | None:
         """The network for the workers to run, checked and if need be made again. None if torch runs it."""
-        if not (self.has_network and self.uses_onnx()):
+        if not (self.has_network and self.uses_export()):
             return None
         precision = self._recipe.precision
         with self.backbone.lock():

@@ -102,5 +102,5 @@ def _backbones(space: Workspace, used: set[Path]) -> Iterator[Unused]:
     """Only the export is cheap: an int8 calibration cannot be had again, and its features depend on it."""
     for folder in space.stored("backbones"):
         if folder not in used:
-            files = [*folder.glob("fp32.*"), *folder.glob("bf16.*")]
+            files = [*folder.glob("fp32.*"), *folder.glob("bf16-*")]
             yield from (Unused(file, "an exported network") for file in files)

@@ -4,8 +4,8 @@ import ctypes
 import os
 import warnings
 from functools import cache
-from pathlib import Path
 
+from features.backbones.openvino_runtime import vector_instructions
 from features.errors import UserError
 from pipeline.runtime.messages import log
 
@@ -30,8 +30,7 @@ def has_driver() -> bool:
 
 def has_bf16() -> bool:
     """Whether the processor multiplies bf16 itself, as AMD's do from Zen 4 on and Intel's recent Xeons."""
-    details = Path("/proc/cpuinfo")
-    return details.exists() and "avx512_bf16" in details.read_text()
+    return "avx512_bf16" in vector_instructions()
 
 
 def count_gpus() -> int:

@@ -147,7 +147,7 @@ def test_a_bf16_export_that_is_damaged_is_made_again_and_one_that_is_wrong_is_no
     rounded, exact = (rows(extract(work, videos, precision=one, **given)) for one in ("bf16", "fp32"))
 
     def after_damage():
-        next(work.glob("backbones/*/bf16.onnx")).write_text("damaged")
+        next(work.glob("backbones/*/bf16-*.blob")).write_text("damaged")
         shutil.rmtree(work / "features")
         return rows(extract(work, videos, precision="bf16", **given))
 
@@ -155,18 +155,18 @@ def test_a_bf16_export_that_is_damaged_is_made_again_and_one_that_is_wrong_is_no
     monkeypatch.setattr(rounding, "MIN_COSINE", 2)
     assert (after_damage() == exact).all()
     (work / "current.json").unlink()
-    assert "bf16.onnx" in [item.path.name for item in unused(Workspace(Machine(work)))]
+    assert ".blob" in [item.path.suffix for item in unused(Workspace(Machine(work)))]
 
 
 @needs_bf16
 def test_openvino_loads_no_telemetry(videos, tmp_path):
     extract(tmp_path / "work", videos, precision="bf16", **SMALL)
     script = (
-        "import sys; from features.backbones.openvino_runtime import open_compiled;"
-        "open_compiled(sys.argv[1]);"
+        "import pathlib, sys; from features.backbones.openvino_runtime import open_compiled;"
+        "open_compiled(pathlib.Path(sys.argv[1]));"
         "print([name for name, module in sys.modules.items() if module and 'openvino_telemetry' in name])"
     )
-    command = [sys.executable, "-c", script, next(tmp_path.glob("work/backbones/*/bf16.onnx"))]
+    command = [sys.executable, "-c", script, next(tmp_path.glob("work/backbones/*/bf16-*.blob"))]
     # With CI set that package sends nothing, even if this test fails.
     assert subprocess.check_output(command, text=True, env=os.environ | {"CI": "true"}).strip() == "[]"
 

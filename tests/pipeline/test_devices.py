@@ -61,9 +61,10 @@ def test_fine_tuning_keeps_its_tensors_on_the_device(gpu, work):
     assert job.done() and gpu.n_operations
 
 
-def test_extraction_through_torch_equals_extraction_through_onnx(cached, bare_work, monkeypatch):
-    monkeypatch.setattr(PrepareBackbone, "uses_onnx", lambda _: False)
-    given = {"videos": cached / "videos", "frames": 2, "image_size": 64}
+def test_extraction_through_torch_equals_extraction_through_onnx(cached, bare_work, tmp_path, monkeypatch):
+    given = {"videos": cached / "videos", "frames": 2, "image_size": 64, "precision": "fp32"}
+    select_videos(Workspace(Machine(tmp_path / "onnx", device="cpu")), given).run_with_needs()
+    monkeypatch.setattr(PrepareBackbone, "uses_export", lambda _: False)
     select_videos(Workspace(Machine(bare_work, device="cpu")), given).run_with_needs()
-    ours, theirs = FeatureCache.open(bare_work), FeatureCache.open(cached / "work")
+    ours, theirs = FeatureCache.open(bare_work), FeatureCache.open(tmp_path / "onnx")
     np.testing.assert_allclose(ours.read(list(theirs)), theirs.read(list(theirs)), atol=0.01, rtol=0.002)

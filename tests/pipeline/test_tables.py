@@ -12,6 +12,7 @@ import pytest
 from PIL import Image
 
 from pipeline.evaluation.checkpoints import load_model
+from pipeline.runtime.devices import has_bf16, has_driver
 from pipeline.tables.definitions import TABLES
 from tests.pipeline.tabling import assert_fits_two_columns, evaluate, results
 from tests.running import AWKWARD_NAMES, BRIEF, QUICK, linked_copy, luigi, make_arrays, read_csv, run, written
@@ -50,7 +51,8 @@ def test_every_cell_has_a_figure_or_a_reason(evaluated):
     )  # few queries each
     models = [folder.name.rpartition("-")[0] for folder in evaluated.glob("trained/*")]
     assert models.count("cmn") == 6  # 4 sizes and 3 descriptor counts share one
-    assert {row["features"] for row in rows if row["accuracy"]} == {"resnet50, 2 frames, fp32, 64 px"}
+    usual = "bf16" if has_bf16() and not has_driver() else "fp32"
+    assert {row["features"] for row in rows if row["accuracy"]} == {f"resnet50, 2 frames, {usual}, 64 px"}
     assert all(0 <= float(row["attention"]) <= 1 for row in results(evaluated, table="main", model="cmn"))
 
 

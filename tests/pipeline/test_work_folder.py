@@ -127,7 +127,7 @@ def test_prune_takes_only_what_is_superseded_or_named(work, tmp_path, capsys):
     assert set(work.glob("trained/*")) == earlier | latest
     run("Prune", work, yes=True, remove="trained,features")
     assert set(work.glob("trained/*")) == {*latest, mine}
-    assert len(list(work.glob("features/*"))) == 1 and len(FeatureCache.open(work)) == 105
+    assert len(list(work.glob("features/*/"))) == 1 and len(FeatureCache.open(work)) == 105
 
 
 def test_showing_a_folder_writes_nothing(work, capsys):
