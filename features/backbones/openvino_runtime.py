@@ -43,7 +43,8 @@ def open_compiled(network: Path | memoryview) -> Embed:
     content = np.memmap(network, mode="c") if isinstance(network, Path) else np.frombuffer(network, np.uint8)
     tensor = openvino.Tensor(content, shared_memory=True)
     compiled = openvino.Core().import_model(tensor, "CPU", SETTINGS)
-    return one_at_a_time(lambda batch, _must_outlive_it=tensor: compiled(batch)[0])
+    compiled.weights = tensor  # it reads them in place, and would let Python free them
+    return one_at_a_time(lambda batch: compiled(batch)[0])
 
 
 def _openvino() -> Any:
