@@ -16,17 +16,29 @@ from pipeline.runtime.devices import has_bf16
 
 UNTRAINED = "--tables modern --models nearest-pretrain,protonet,logistic-regression,best-no-names,best"
 CASES = (
-    ("resnet50", "bf16", "--framing crop --tables main,modern"),
-    ("resnet50", "bf16", "--framing crop --tables memories"),
-    ("resnet50", "int8", f"--framing crop {UNTRAINED}"),
-    ("xclip+motion", "bf16", f"--framing whole {UNTRAINED}"),
+    ("resnet50", "crop", "bf16", "--tables main,modern"),
+    ("resnet50", "crop", "bf16", "--tables memories"),
+    ("resnet50", "crop", "int8", UNTRAINED),
+    ("xclip+motion", "whole", "bf16", UNTRAINED),
 )
 
 
-def measure(data: Path, work: Path, backbone: str, flags: str) -> tuple[FeatureCache, pandas.Series]:
-    source = ("--videos", data / "actions", "--split", data / "splits/actions", "--backbone", backbone)
-    task("EvaluateAll", work, *source, "--precision", work.name, *flags.split())
-    task("ExtractFeatures", work, *source)  # makes that cache the current one
+def measure(
+    data: Path, work: Path, backbone: str, framing: str, tables: str
+) -> tuple[FeatureCache, pandas.Series]:
+    source = ("--videos", data / "actions", "--split", data / "splits/actions")
+    task(
+        "ExtractFeatures",
+        work,
+        *source,
+        "--backbone",
+        backbone,
+        "--framing",
+        framing,
+        "--precision",
+        work.name,
+    )
+    task("EvaluateAll", work, *tables.split())
     results = pandas.read_csv(work / "results/results.csv").dropna(subset="accuracy")
     accuracy = results.set_index(["table", "model", "way", "shot"])["accuracy"]
     return next(iter(FeatureCache.open(work).streams.values())), accuracy
@@ -34,9 +46,9 @@ def measure(data: Path, work: Path, backbone: str, flags: str) -> tuple[FeatureC
 
 def main(data: Path, workdir: Path) -> None:
     heading("Backbone", "Precision", "Mean cosine", "Least", "Cells", "Mean change", "Largest", "In")
-    for backbone, precision, flags in CASES:
+    for backbone, framing, precision, tables in CASES:
         (exact, before), (rounded, after) = (
-            measure(data, workdir / one, backbone, flags) for one in ("fp32", precision)
+            measure(data, workdir / one, backbone, framing, tables) for one in ("fp32", precision)
         )
         near, changes = cosines(exact, rounded), (after - before).abs()
         table, model, _, shot = changes.idxmax()
