@@ -17,7 +17,7 @@ from pipeline.runtime.devices import has_bf16
 UNTRAINED = "--tables modern --models nearest-pretrain,protonet,logistic-regression,best-no-names,best"
 CASES = (
     ("resnet50", "crop", "bf16", "--tables main,modern"),
-    ("resnet50", "crop", "bf16", "--tables memories"),
+    ("resnet50", "crop", "bf16", "--tables memories --draws 30"),
     ("resnet50", "crop", "int8", UNTRAINED),
     ("xclip+motion", "whole", "bf16", UNTRAINED),
 )
