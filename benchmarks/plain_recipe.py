@@ -13,6 +13,7 @@ from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
 
 FRAMES = 10
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
 def main(videos: Path, out: Path) -> None:
@@ -21,7 +22,7 @@ def main(videos: Path, out: Path) -> None:
     network = torchvision.models.resnet50()
     network.load_state_dict(load_file(hf_hub_download("timm/resnet50.tv_in1k", "model.safetensors")))
     network.fc = torch.nn.Identity()
-    network.eval()
+    network.eval().to(DEVICE)
     transform = torchvision.models.ResNet50_Weights.IMAGENET1K_V1.transforms()
     with h5py.File(out, "w") as file, torch.inference_mode():
         for path in sorted(videos.glob("*/*.mp4")):
@@ -30,8 +31,8 @@ def main(videos: Path, out: Path) -> None:
                 [int((n + 0.5) * len(reader) / FRAMES) for n in range(FRAMES)]
             ).asnumpy()
             del reader
-            pixels = transform(torch.from_numpy(frames).permute(0, 3, 1, 2))
-            file[f"{path.parent.name}/{path.stem}"] = network(pixels).numpy()
+            pixels = transform(torch.from_numpy(frames).to(DEVICE).permute(0, 3, 1, 2))
+            file[f"{path.parent.name}/{path.stem}"] = network(pixels).cpu().numpy()
 
 
 if __name__ == "__main__":
