@@ -63,8 +63,10 @@ def generate(folder: Path) -> None:
 
 def write_clip(path: Path, frames: Iterable[np.ndarray], rate: int = 12, **x264: str) -> None:
     """Encode RGB frames as H.264 in MP4, the same bytes every time."""
+    # With AVX-512, x264's output otherwise depends on what its memory held before.
+    options = {"preset": "veryfast", "threads": "1", "x264opts": "cpu-independent=1"} | x264
     with av.open(str(path), "w", format="mp4") as container:
-        stream = container.add_stream("libx264", rate, options={"preset": "veryfast", "threads": "1"} | x264)
+        stream = container.add_stream("libx264", rate, options=options)
         for number, pixels in enumerate(frames):
             if number == 0:
                 stream.codec_context.height, stream.codec_context.width = pixels.shape[:2]
