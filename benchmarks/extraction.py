@@ -29,7 +29,8 @@ def distinct_copies(clips: list[Path], count: int, folder: Path, first: int = 0)
 def kinetics(data: Path, scratch: Path) -> None:
     """Each run has a new work folder, on a machine that has run the command before."""
     clips = sorted(data.glob("kinetics/*/*.mp4"))
-    task("ExtractFeatures", scratch / "first", "--videos", distinct_copies(clips, 1, scratch / "one"))
+    task("ExtractFeatures", scratch / "first", "--videos", one := distinct_copies(clips, 1, scratch / "one"))
+    module("plain_recipe", one, scratch / "plain.h5")
     for count, variants in ((16, FLAGS[:1]), (128, FLAGS)):
         videos = distinct_copies(clips, count, scratch / f"clips-{count}")
         plain, caches = module("plain_recipe", videos, scratch / "plain.h5").seconds, []
