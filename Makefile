@@ -1,6 +1,5 @@
-# Luigi does not install on Python 3.14, so an older one is looked for if that is the default.
-PYTHON ?= $(shell for python in python3 python3.13 python3.12 python3.11; do \
-	$$python -c 'import sys; sys.exit(not 11 <= sys.version_info.minor <= 13)' 2>/dev/null && echo $$python && break; done)
+# onnxruntime and h5py have no build for Python 3.15 yet.
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 INSTALLED := .venv/installed
 DATA ?= $(FEWSHOT_TEST_DATA)
@@ -19,9 +18,10 @@ help: ## List the commands
 
 install: $(INSTALLED) ## Create .venv and install into it; every other command does this first
 
-$(INSTALLED): pyproject.toml
-	$(if $(PYTHON),,$(error fewshot-video needs Python 3.11, 3.12 or 3.13. Install one, or name it with PYTHON=))
+$(INSTALLED): pyproject.toml .python-version
+	$(if $(shell command -v $(PYTHON)),,$(error There is no $(PYTHON). Install it, or name it with PYTHON=))
 	$(PYTHON) -m venv .venv
+	@test "$$($(BIN)/python -V)" = "$$($(PYTHON) -V)" || { echo "Another Python made .venv. Delete that folder."; exit 1; }
 	$(BIN)/python -m pip install --quiet --editable '.[dev]' --config-settings editable_mode=compat
 	@touch $@
 

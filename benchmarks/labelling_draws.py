@@ -114,5 +114,5 @@ def logistic_regression(draw: Draw, stream: str, scaling: str, strength: float) 
         for clips in (draw.examples, draw.pile)
     )
     scaler = {"unit": Normalizer(), "standard": StandardScaler()}[scaling]
-    model = make_pipeline(scaler, LogisticRegression(C=strength, max_iter=1000))
+    model = make_pipeline(scaler, LogisticRegression(alpha=1 / strength, max_iter=1000))
     return model.fit(examples, [clip.label for clip in draw.examples]).predict(pile)

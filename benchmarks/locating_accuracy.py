@@ -124,7 +124,7 @@ def falls(space: Workspace, footage: Footage, only_falls: bool) -> tuple[int, in
             ],
             bool,
         )
-        found, alarms = found + touch.any(1).sum(), alarms + (~touch.any(0)).sum()
+        found, alarms = found + int(touch.any(1).sum()), alarms + int((~touch.any(0)).sum())
     return found, len(true), alarms, sum(one.seconds for one in footage.recordings) / 60
 
 

@@ -3,15 +3,14 @@
 import ctypes
 import os
 import threading
-import time
+from collections.abc import Callable
 
 
-def exit_with_parent(parent: int) -> None:
-    """End this process when `parent` ends, even by SIGKILL and even while this one is stuck."""
+def exit_after(wait: Callable[[], object]) -> None:
+    """End this process when `wait` returns, even while its main thread is stuck."""
 
     def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.1)
+        wait()
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()

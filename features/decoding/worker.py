@@ -5,6 +5,7 @@ It answers a request that names a network with features, and any other with pixe
 
 import os
 import sys
+import time
 from collections.abc import Iterator, Sequence
 from multiprocessing.connection import Connection
 
@@ -18,7 +19,7 @@ from features.decoding.clips import Crop, read_crops
 from features.decoding.messages import Chunk, Finished, Request
 from features.errors import UnreadableError
 from features.fingerprints import stamp
-from features.processes import exit_with_parent
+from features.processes import exit_after
 from features.shards import Failure
 
 CHUNK_FRAMES = 32
@@ -84,9 +85,14 @@ def _failure(error: Exception) -> Failure:
     return Failure(f"{type(error).__name__}: {getattr(error, 'strerror', None) or error}", permanent=False)
 
 
+def _wait_until_orphaned(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.1)
+
+
 def main() -> None:
     socket, parent = sys.argv[1:]
-    exit_with_parent(int(parent))
+    exit_after(lambda: _wait_until_orphaned(int(parent)))
     # Decoders chatter about files they read correctly; real failures go back as replies.
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
     try:

@@ -74,12 +74,16 @@ def write_clip(path: Path, frames: Iterable[np.ndarray], rate: int = 12, **x264:
         container.mux(stream.encode())
 
 
+def _random_sprite(rng: np.random.Generator) -> Image.Image:
+    return _sprite(str(rng.choice(PATTERNS)), str(rng.choice(list(SHAPES))), rng)
+
+
 def _frames(pattern: str, shape: str, rng: np.random.Generator) -> Iterator[np.ndarray]:
     backdrop = Image.fromarray(rng.integers(70, 150, (4, 4, 3), np.uint8)).resize((SIDE, SIDE))
     subject = _sprite(pattern, shape, rng)
-    intruder = _sprite(rng.choice(PATTERNS), rng.choice(list(SHAPES)), rng)
+    intruder = _random_sprite(rng)
     intrusion = rng.integers(FRAMES - 3)
-    clutter = _sprite(rng.choice(PATTERNS), rng.choice(list(SHAPES)), rng).resize((SIDE // 2, SIDE // 2))
+    clutter = _random_sprite(rng).resize((SIDE // 2, SIDE // 2))
     backdrop.paste(clutter, rng.integers(0, SIDE // 2, 2).tolist(), clutter)
     start, end = rng.uniform(0.35, 0.65, (2, 2)) * SIDE
     angle, spin = rng.uniform(0, 360), rng.uniform(-6, 6)

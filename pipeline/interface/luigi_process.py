@@ -2,6 +2,7 @@
 
 import io
 import logging
+import multiprocessing
 import sys
 from functools import cache
 from pathlib import Path
@@ -41,6 +42,8 @@ def set_up() -> None:
     except UserError as error:
         raise SystemExit(str(error)) from None
     set_up_libraries()
+    # With --workers each task is a new process, which would spend seconds on importing these.
+    multiprocessing.set_forkserver_preload(["pipeline.interface.scheduling", "torch"])
     logging.getLogger("luigi-interface").addFilter(_without_traceback)
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)

@@ -1,10 +1,10 @@
 """The bridge to Luigi: a task for each command, and a step for each job that it needs."""
 
+import hashlib
 import multiprocessing
 import os
 import signal
 import threading
-import uuid
 from typing import Any, ClassVar, TypeVar
 
 import luigi
@@ -12,18 +12,17 @@ from luigi.parameter import ParameterVisibility
 from luigi.worker import KeepAliveThread
 
 from features.errors import UserError
-from features.processes import exit_with_parent
+from features.processes import exit_after
+from features.storage import digest
 from pipeline.interface import luigi_process
 from pipeline.interface.commands import COMMANDS, SPELLINGS, explain
 from pipeline.interface.config_file import SECTION, Sections, our_sections
-from pipeline.runtime.jobs import Job
+from pipeline.runtime.jobs import Job, OneOff
 from pipeline.runtime.messages import explain_failure
 from pipeline.runtime.settings import Machine, resolve
 from pipeline.runtime.workspace import Workspace
 
 T = TypeVar("T")
-# A command is this process's own task, even under a central scheduler: it ends with its own report.
-INVOCATION = uuid.uuid4().hex
 # A parameter called `run` would hide the task's method. Luigi takes --run as short for --run-name.
 PARAMETERS = SPELLINGS | {"run_name": "run"}
 
@@ -55,7 +54,7 @@ class JobTask(luigi.Task):
 
     def run(self) -> None:
         if parent := multiprocessing.parent_process():
-            exit_with_parent(parent.pid or 0)
+            exit_after(parent.join)  # not by getppid, which would name the fork server
         self.job.run()
 
 
@@ -79,7 +78,7 @@ class CommandTask(JobTask):
     """A task that users name. It resolves its settings into the job that does the work."""
 
     read_only: ClassVar[bool] = False
-    invocation = luigi.Parameter(default=INVOCATION, visibility=ParameterVisibility.HIDDEN)
+    invocation = luigi.Parameter(default="")  # not hidden: Luigi would leave it out of the task's id
     _planned_in: str | None = None
     _job: Job | None = None
 
@@ -93,8 +92,16 @@ class CommandTask(JobTask):
             others = [other for other, usual in PARAMETERS.items() if usual == field.name]
             for name in others if field.name == "run" else (field.name, *others):
                 parameter = kind(default=None, description=explain(field))
-                parameter.__set_name__(cls, name)
+                if hasattr(parameter, "__set_name__"):  # in Luigi 3.8, and not in 3.6
+                    parameter.__set_name__(cls, name)
                 setattr(cls, name, parameter)
+
+    @classmethod
+    def get_param_values(cls, params: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        """A command is this process's own task, even under a central scheduler: it ends with its report."""
+        key = multiprocessing.current_process().authkey  # random, and shared with this process's workers
+        invocation = hashlib.sha256(key).hexdigest()[:16]
+        return super().get_param_values(params, args, {"invocation": invocation} | kwargs)
 
     def plan(self, space: Workspace) -> Job:
         raise NotImplementedError
@@ -107,6 +114,11 @@ class CommandTask(JobTask):
             workers = max(1, luigi.interface.core().workers)
             self._job = self.plan(Workspace(self.resolved(Machine), workers, read_only=self.read_only))
             self._planned_in = build
+            if isinstance(self._job, OneOff):
+                # A worker that runs a user's task plans its requirements again, and must find them done.
+                self._job.receipt = self._job.space.lock(f"ran-{digest(self.task_id)}")
+                if build:
+                    self._job.receipt.unlink(missing_ok=True)
         return self._job
 
     @property

@@ -18,7 +18,7 @@ class Job(ABC):
 
     @abstractmethod
     def done(self) -> bool:
-        """Must not load torch: Luigi forks after calling this."""
+        """Must not load torch: every command calls this, even one with nothing to do."""
 
     @abstractmethod
     def work(self) -> None: ...
@@ -51,11 +51,11 @@ class OneOff(Job):
 
     def __init__(self, space: Workspace) -> None:
         self.space, self.key = space, ""
-        self._receipt = space.lock(f"ran-{uuid.uuid4().hex}")  # a file, so that every worker sees it
+        self.receipt = space.lock(f"ran-{uuid.uuid4().hex}")  # a file, so that every worker sees it
 
     def done(self) -> bool:
-        return self._receipt.exists()
+        return self.receipt.exists()
 
     def run(self) -> None:
         super().run()
-        self._receipt.touch()
+        self.receipt.touch()

@@ -150,7 +150,8 @@ def test_ctrl_c_ends_every_process_quietly(cached, bare_work):
 def test_two_runs_share_one_work_folder(cached, bare_work):
     flags = ["--videos", cached / "videos", *SMALL, "--shard-size", 8]
     processes = [start("ExtractFeatures", bare_work, *flags, "--workers", workers) for workers in (1, 2)]
-    assert [process.communicate()[1] and process.returncode for process in processes] == [0, 0]
+    said = [process.communicate()[1] for process in processes]
+    assert [process.returncode for process in processes] == [0, 0], said
     assert extracted_since(bare_work, {}) == sorted(FeatureCache.open(cached / "work"))
 
 

@@ -94,9 +94,11 @@ class Count(luigi.Task):
         assert all(target.exists() for targets in self.input() for target in targets.values())
         with self.input()[1]["results"].open() as source, self.output().open("w") as out:
             out.write(str(source.read().count("protonet")))
-assert luigi.build([Count()], local_scheduler=True, workers={workers})
+if __name__ == "__main__":
+    assert luigi.build([Count()], local_scheduler=True, workers={workers})
 """
-    result = python(code, tmp_path)
+    (tmp_path / "mine.py").write_text(code)
+    result = subprocess.run([sys.executable, "mine.py"], cwd=tmp_path, capture_output=True, text=True)
     assert (tmp_path / "count").exists(), result.stderr
     assert (tmp_path / "count").read_text() == "5"
 
@@ -110,6 +112,20 @@ def test_each_build_sees_the_files_as_they_are_then(tmp_path):
         counts.append(Path(task.output()["manifest"].path).read_text().count('["class '))
         shutil.rmtree(arrays / "class 0", ignore_errors=True)
     assert counts == [14, 7]
+
+
+def test_a_second_build_runs_a_one_off_command_again(tmp_path):
+    run("ImportFeatures", tmp_path / "work", features=make_arrays(tmp_path / "arrays"))
+    for _ in range(2):
+        task = tasks.ExportEpisodes(workdir=tmp_path / "work", episodes=5)
+        assert luigi.build([task], local_scheduler=True, log_level="WARNING")
+        assert all(target.exists() for target in task.output().values())
+        shutil.rmtree(tmp_path / "work/episodes")
+
+
+def test_a_central_scheduler_can_tell_the_same_command_of_two_processes_apart(tmp_path):
+    one, other = (python("import tasks; print(tasks.EvaluateAll().task_id)", tmp_path) for _ in range(2))
+    assert one.stdout != other.stdout
 
 
 def test_both_fronts_write_the_same_tables_beside_a_users_own_packages(tmp_path):
