@@ -30,7 +30,7 @@ class Draw:
         classes = self.classes
         return np.array([clip.label if clip.label in classes else "" for clip in self.pile])
 
-    def renamed(self, names: Sequence[str]) -> "Draw":
+    def renamed(self, names: Sequence[str]) -> Draw:
         new = dict(zip(self.classes, names, strict=True))
         return Draw(
             *([replace(c, label=new[c.label]) for c in clips] for clips in (self.examples, self.pile))

@@ -37,7 +37,7 @@ class FeatureCache(Mapping[str, np.ndarray]):
             self._take_stored(Store(workdir, recipes[0]))
 
     @classmethod
-    def open(cls, workdir: str | Path) -> "FeatureCache":
+    def open(cls, workdir: str | Path) -> FeatureCache:
         """The cache that stage 1 last built in a work folder."""
         workdir = Path(workdir).expanduser()
         if not current_path(workdir).exists():
@@ -59,7 +59,7 @@ class FeatureCache(Mapping[str, np.ndarray]):
         return len(self._places)
 
     @property
-    def streams(self) -> dict[str, "FeatureCache"]:
+    def streams(self) -> dict[str, FeatureCache]:
         """Each backbone's own cache, by its name, in the order of their columns."""
         return self._joined or {self.manifest.recipe.backbone.name: self}
 
@@ -109,7 +109,7 @@ class FeatureCache(Mapping[str, np.ndarray]):
                     "Run ExtractFeatures with --videos to rebuild it."
                 )
 
-    def _take_common(self, streams: list["FeatureCache"]) -> None:
+    def _take_common(self, streams: list[FeatureCache]) -> None:
         for stream in streams:
             self.skipped |= stream.skipped
             self.notes |= stream.notes

@@ -32,7 +32,7 @@ class Manifest:
         return record_text(**stored_fields(self))
 
     @classmethod
-    def read(cls, path: Path) -> "Manifest":
+    def read(cls, path: Path) -> Manifest:
         try:
             record = read_record(path)
             entries = [Entry(*entry) for entry in record["entries"]]
@@ -40,7 +40,7 @@ class Manifest:
         except (DamagedError, KeyError, TypeError) as error:
             raise DamagedError(path, "Run `fewshot-video extract-features` to restore it.") from error
 
-    def variant(self, recipe: Recipe, *parts: str) -> "Manifest":
+    def variant(self, recipe: Recipe, *parts: str) -> Manifest:
         """Some of the same videos under another recipe."""
         return replace(self, recipe=recipe, entries=[entry for entry in self.entries if entry.part in parts])
 

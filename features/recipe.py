@@ -22,13 +22,13 @@ class Backbone:
     image_size: int | None = None
     flow: bool = False
     version: int = added(0)  # of the code, for a backbone that has no weights
-    joins: tuple["Backbone", ...] = added(())  # A and B, if the name is A+B
+    joins: tuple[Backbone, ...] = added(())  # A and B, if the name is A+B
 
     def folder(self, workdir: Path) -> Path:
         return workdir / "backbones" / f"{slug(self.name)}-{digest(self)}"
 
     @classmethod
-    def from_record(cls, record: dict) -> "Backbone":
+    def from_record(cls, record: dict) -> Backbone:
         return replace(cls(**record), joins=tuple(map(cls.from_record, record.get("joins", ()))))
 
 
@@ -48,7 +48,7 @@ class Recipe:
     def has_network(self) -> bool:
         return self.media != "imported" and self.backbone.name != MOTION
 
-    def streams(self) -> list["Recipe"]:
+    def streams(self) -> list[Recipe]:
         """A recipe for each backbone. What does not affect one is reset, so that it is cached only once."""
         precisions = cycle(self.precision.split("+"))
         return [
@@ -62,7 +62,7 @@ class Recipe:
         return workdir / "features" / f"{slug(stream.backbone.name)}-{digest(stream)}"
 
     @classmethod
-    def from_record(cls, record: dict) -> "Recipe":
+    def from_record(cls, record: dict) -> Recipe:
         return replace(cls(**record), backbone=Backbone.from_record(record["backbone"]))
 
     def describe(self) -> str:
@@ -83,10 +83,10 @@ class Recipe:
         }
         return ", ".join(words + [word for word, applies in extras.items() if applies])
 
-    def _motion(self, backbone: Backbone) -> "Recipe":
+    def _motion(self, backbone: Backbone) -> Recipe:
         return Recipe(backbone, decoder="pyav", frames=0, fps=self.motion_fps or self.fps)
 
-    def _network(self, backbone: Backbone, precision: str) -> "Recipe":
+    def _network(self, backbone: Backbone, precision: str) -> Recipe:
         alone = replace(self, backbone=backbone, precision=precision, motion_fps=None)
         if uses_transformers(backbone.name) and self.media == "video":
             frames = self.frames and nearest_multiple(self.frames, frame_multiple(backbone.name))
@@ -107,7 +107,7 @@ class Preprocessing:
     run: int = added(0)  # the most frames in one input; 0 if an input is a bare frame
     multiple: int = added(1)  # a run's length is a multiple of this
 
-    def framed(self, recipe: Recipe) -> "Preprocessing":
+    def framed(self, recipe: Recipe) -> Preprocessing:
         if recipe.framing == "crop":
             return self
         # A random view needs a margin to move in.

@@ -47,7 +47,7 @@ def _video_changed(path: str) -> bool | None:
 
     try:
         timeline = probe(path, thorough=True)
-    except (OSError, av.FFmpegError, UnreadableError):
+    except OSError, av.FFmpegError, UnreadableError:
         return None
     return bool(not timeline.footage.is_plain or timeline.shifts.any())
 
@@ -55,5 +55,5 @@ def _video_changed(path: str) -> bool | None:
 def _array_changed(path: str) -> bool | None:
     try:
         return not fits_float16(np.load(path, mmap_mode="r", allow_pickle=False))
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None

@@ -111,7 +111,7 @@ def _inspect(path: Path, _stamp: str) -> Contents | None:
     with h5py.File(io.BytesIO(content)) as file:
         check_version(int(file.attrs["format_version"]), path)
         skipped = file["skipped"]
-        failures = map(Failure, skipped["reasons"].asstr()[:], skipped["permanent"][:].tolist())
+        failures = map(Failure, skipped["reasons"].asstr()[:], skipped["permanent"][:].tolist(), strict=True)
         fingerprints = file["fingerprints"].asstr()[:]
         notes = zip(fingerprints, file["notes"].asstr()[:], strict=True) if "notes" in file else ()
         return Contents(

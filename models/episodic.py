@@ -24,11 +24,11 @@ class Episodes:
     def __len__(self) -> int:
         return len(self.support)
 
-    def __getitem__(self, rows: slice) -> "Episodes":
+    def __getitem__(self, rows: slice) -> Episodes:
         classes = None if self.classes is None else self.classes[rows]
         return Episodes(self.support[rows], self.support_labels, self.query[rows], classes)
 
-    def to(self, device: torch.device | str) -> "Episodes":
+    def to(self, device: torch.device | str) -> Episodes:
         return Episodes(**{name: value.to(device) for name, value in vars(self).items() if value is not None})
 
     @property

@@ -6,11 +6,9 @@ named `…Settings` are run. So those may use literals, `models.settings` and on
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from models.settings import NoSettings
-
-Class = TypeVar("Class", bound=type)
 
 
 @dataclass(frozen=True)
@@ -35,7 +33,9 @@ class Registration:
         return module if module.endswith(".py") else ""
 
 
-def register(name: str, title: str, settings: type = NoSettings, **options: Any) -> Callable[[Class], Class]:
+def register[Class: type](
+    name: str, title: str, settings: type = NoSettings, **options: Any
+) -> Callable[[Class], Class]:
     """Makes the class a built-in method; the options are `Registration`'s. A class may have several names."""
     registration = Registration(name, title, settings, **options)
 

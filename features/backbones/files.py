@@ -109,7 +109,7 @@ class BackboneFiles:
         frame = (wants.crop, wants.crop, 2 * FLOW_STACK if self.backbone.flow else 3)
         return (1, min(wants.run, multiples * wants.multiple), *frame) if wants.run else (1, *frame)
 
-    def source(self) -> "BackboneFiles":
+    def source(self) -> BackboneFiles:
         """Where to export: in the user's cache if the weights are the hub's, and that can be written."""
         if not self.backbone.weights:
             with suppress(OSError):
@@ -121,7 +121,7 @@ class BackboneFiles:
     def lock(self) -> AbstractContextManager[None]:
         return locked(self.workdir / ".locks" / f"export-{digest(self.backbone)}")
 
-    def copy_from(self, other: "BackboneFiles") -> None:
+    def copy_from(self, other: BackboneFiles) -> None:
         """Take the other's exports, by hard links where both are on one disk."""
         for source in filter(
             Path.exists, (other.classifier, *other.exported("fp32", "bf16"), other.description)

@@ -101,7 +101,7 @@ def _sought(
         else:
             container.seek(int(timeline.packets["pts" if timeline.indexed else "dts"][start]), stream=stream)
         return islice(_from_packet(demux(container, stream), timeline, placed[-1]), start - placed[-1], None)
-    except (av.FFmpegError, ValueError, IndexError):
+    except av.FFmpegError, ValueError, IndexError:
         return iter(())
 
 

@@ -48,7 +48,7 @@ class Worker:
                 if not isinstance(reply, Chunk):
                     return
             reason = f"timed out after {timeout:g} s (see --timeout)"
-        except (EOFError, OSError):
+        except EOFError, OSError:
             reason = "crashed its decoding process"
         self.kill()
         raise WorkerLostError(reason)
@@ -81,7 +81,7 @@ class Worker:
         try:
             self._connection.send(requests)
             problem = self._connection.recv()
-        except (EOFError, OSError):
+        except EOFError, OSError:
             problem = "it was killed. If memory is short, lower --cores"
         if problem:
             raise UserError(f"A decoding process could not load its network: {problem}.")
@@ -119,7 +119,7 @@ class DecodePool:
         try:
             for pending in reads:
                 yield pending()
-        except (Exception, KeyboardInterrupt):
+        except Exception, KeyboardInterrupt:
             self.close()
             raise
 

@@ -79,7 +79,7 @@ class Timeline:
             place -= 1
         return int(self.keys[place]) if place >= 0 else 0
 
-    def recounted(self, times: list[float]) -> "Timeline":
+    def recounted(self, times: list[float]) -> Timeline:
         """The timeline of a file whose packets turned out not to be one frame each."""
         shown = np.sort(filled(np.array(times), self.last_duration))
         return replace(self, shown=shown, origin=shown[0], indexed=False)

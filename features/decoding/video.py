@@ -6,7 +6,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from itertools import chain
-from typing import TypeVar
 
 import numpy as np
 
@@ -21,7 +20,6 @@ from features.recipe import MAX_FRAMES
 MUCH = 0.25  # with more than this share gone, what is left no longer stands for the video
 ROUNDING_SECONDS = 1  # people round the end of a span up
 Scaling = tuple[Size, str]  # and its interpolation
-T = TypeVar("T")
 
 
 class Video(ABC):
@@ -156,7 +154,7 @@ class _Folder(Video):
         raise UnreadableError("none of its pictures can be read")
 
 
-def read_video(
+def read_video[T](
     path: str, use: Callable[[Video], Iterable[T]], span: Span | None = None, decoder: str = "pyav"
 ) -> Iterator[T]:
     """Yield what `use` does. It is called again, to start over, whenever a reader gives up half-way."""

@@ -97,7 +97,7 @@ def main() -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
     try:
         serve(Connection(int(socket)))
-    except (EOFError, ConnectionError):
+    except EOFError, ConnectionError:
         return
 
 

@@ -26,7 +26,7 @@ class Curve(NamedTuple):
     def density(self, values: np.ndarray) -> np.ndarray:
         return self._closeness(values) ** ((TAIL + 1) / 2) / self.width
 
-    def refitted(self, guess: float, examples: "Sample", pile: "Sample") -> "Curve":
+    def refitted(self, guess: float, examples: Sample, pile: Sample) -> Curve:
         """One step of EM, in which `guess` and the usual width count as a few examples."""
         values = np.concatenate([examples.values, pile.values])
         say = min(1, PILE_WORTH / (pile.weights.sum() + 1e-9))

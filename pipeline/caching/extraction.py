@@ -85,7 +85,7 @@ class FillStore(Job):
         self._started = 0.0
         self._planned = time.time()
 
-    def needs(self) -> list["ExtractShard"]:
+    def needs(self) -> list[ExtractShard]:
         return self.shards
 
     def done(self) -> bool:
@@ -117,7 +117,7 @@ class FillStore(Job):
         bar.start_t = self._started
         return bar
 
-    def _plan(self, fingerprints: list[str], stores: dict[Stream, Store]) -> Iterator["ExtractShard"]:
+    def _plan(self, fingerprints: list[str], stores: dict[Stream, Store]) -> Iterator[ExtractShard]:
         """Clips go together if they lack the same streams, after the same earlier attempts."""
         paths = {fingerprint: self.files.by_fingerprint[fingerprint].path for fingerprint in fingerprints}
         outdated = {stream: store.outdated(paths) for stream, store in stores.items()}

@@ -31,7 +31,7 @@ def find_arrays(root: Path, suffix: str) -> Collection:
 def read_array(path: str) -> Extracted | Failure:
     try:
         values = np.atleast_2d(np.load(path, mmap_mode="r", allow_pickle=False))
-    except (ValueError, EOFError):
+    except ValueError, EOFError:
         return Failure("not a plain .npy array (pickles are never loaded)", permanent=True)
     except OSError as error:
         return Failure(f"cannot be opened: {error.strerror}", permanent=False)

@@ -80,7 +80,7 @@ def _fetch(url: str, wanted: set[str], folder: Path, state: Path, bar: tqdm) -> 
             staging.mkdir()
             try:
                 _unpack(url, wanted, staging, bar)
-            except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError):
+            except tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError:
                 bar.n = start
                 continue
             folder.mkdir(exist_ok=True)

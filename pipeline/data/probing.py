@@ -82,7 +82,7 @@ def duration(path: str) -> float | None:
     try:
         with av.open(path) as container:
             return container.duration / av.time_base if container.duration else None
-    except (av.FFmpegError, OSError, ValueError):
+    except av.FFmpegError, OSError, ValueError:
         return None
 
 
@@ -97,7 +97,7 @@ def _has_moving_pictures(path: str) -> bool:
                 if codec and codec.width and codec.name not in TEXT_ART and not is_cover:
                     packets = (packet for packet in container.demux(stream) if packet.size)
                     return len(list(itertools.islice(packets, 2))) == 2  # a still image is one
-    except (av.FFmpegError, OSError, ValueError):
+    except av.FFmpegError, OSError, ValueError:
         pass
     return False
 
@@ -108,5 +108,5 @@ def _size(path: str) -> tuple[int, int] | None:
     try:
         with Image.open(path) as image:
             return image.size
-    except (OSError, ValueError, Image.DecompressionBombError):
+    except OSError, ValueError, Image.DecompressionBombError:
         return None

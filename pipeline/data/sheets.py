@@ -173,7 +173,7 @@ def _worksheets(path: Path) -> dict[str, list[Cells]]:
                 if sheet.sheet_state == "visible":
                     sheet.reset_dimensions()  # some programs state a wrong size
                     grids[sheet.title] = list(enumerate(([*map(_shown, row)] for row in sheet.rows), 1))
-    except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError):  # XML errors are SyntaxErrors
+    except zipfile.BadZipFile, KeyError, ValueError, SyntaxError:  # XML errors are SyntaxErrors
         raise UserError(
             f"{path} is not an .xlsx workbook, or has a password. Save it again as .xlsx or CSV."
         ) from None

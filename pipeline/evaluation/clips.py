@@ -28,9 +28,7 @@ class Clips:
     embed_classes: Callable[[list[str]], dict[str, np.ndarray]] | None = None
 
     @classmethod
-    def load(
-        cls, cache: FeatureCache, entries: Sequence[Entry], views: Sequence[FeatureCache] = ()
-    ) -> "Clips":
+    def load(cls, cache: FeatureCache, entries: Sequence[Entry], views: Sequence[FeatureCache] = ()) -> Clips:
         ids = [entry.id for entry in entries]
         clips = cache.read(ids)
         others = []
@@ -70,14 +68,14 @@ class Clips:
         """(classes, width) for each stream that has a text tower."""
         return self.embed_classes(self.class_names) if self.embed_classes else {}
 
-    def subset(self, videos: Sequence[int] | np.ndarray) -> "Clips":
+    def subset(self, videos: Sequence[int] | np.ndarray) -> Clips:
         columns = {name: getattr(self, name) for name in ("ids", "labels", "clips", "groups")}
         chosen: dict[str, Any] = {name: [rows[n] for n in videos] for name, rows in columns.items() if rows}
         return replace(self, views=[], **chosen)
 
     def batch(
         self, videos: Sequence[int] | np.ndarray, device: str, rng: np.random.Generator | None = None
-    ) -> "tuple[Tensor, Tensor]":
+    ) -> tuple[Tensor, Tensor]:
         """Padded frames and their mask. With `rng`, each video comes in one of its views."""
         import torch
 
@@ -93,12 +91,12 @@ class Clips:
         mask = np.arange(lengths.max()) < lengths[:, None]
         return torch.from_numpy(padded).to(device).float(), torch.from_numpy(mask).to(device)
 
-    def batches(self, device: str) -> "Iterator[tuple[Tensor, Tensor]]":
+    def batches(self, device: str) -> Iterator[tuple[Tensor, Tensor]]:
         step = max(1, BATCH_FRAMES // max(map(len, self.clips)))
         for start in range(0, len(self), step):
             yield self.batch(range(start, min(start + step, len(self))), device)
 
-    def pooled(self, device: str) -> "Tensor":
+    def pooled(self, device: str) -> Tensor:
         """One unit vector a video."""
         import torch
 

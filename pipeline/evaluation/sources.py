@@ -90,7 +90,7 @@ def _read(file: Path) -> tuple[str, frozenset[Import]]:
 def _summarize(source: bytes) -> tuple[str, frozenset[Import]]:
     try:
         tree = ast.parse(source)
-    except (SyntaxError, ValueError):  # a compiled module, or a fault that importing it will report
+    except SyntaxError, ValueError:  # a compiled module, or a fault that importing it will report
         return digest(source.hex()), frozenset()
     imports: set[Import] = set()
     for node in _statements(tree):

@@ -28,7 +28,7 @@ class Outcomes:
         values = self.shares.mean(0)
         return _combined([values], self.by_draws) if len(values) > 1 else None
 
-    def minus(self, other: "Outcomes") -> tuple[float, float | None]:
+    def minus(self, other: Outcomes) -> tuple[float, float | None]:
         """The paired difference, with an interval that covers both the episodes and the training seeds."""
         assert self.episodes == other.episodes
         count = min(self.shares.shape[1], other.shares.shape[1])

@@ -44,16 +44,16 @@ class StoredMemory:
     def shuffle_labels(self, rng: np.random.Generator) -> None:
         self._label_rows[self.rows] = rng.permutation(self.rows)
 
-    def sample(self, slots: int, generator: "torch.Generator") -> "Pairs":
+    def sample(self, slots: int, generator: torch.Generator) -> Pairs:
         return self.pairs(self.sample_rows(slots, generator))
 
-    def sample_rows(self, slots: int, generator: "torch.Generator") -> np.ndarray:
+    def sample_rows(self, slots: int, generator: torch.Generator) -> np.ndarray:
         import torch
 
         rng = np.random.default_rng(int(torch.randint(2**62, (), generator=generator)))
         return np.sort(rng.choice(self.rows, min(slots, len(self.rows)), replace=False))
 
-    def pairs(self, rows: np.ndarray) -> "Pairs":
+    def pairs(self, rows: np.ndarray) -> Pairs:
         import torch
 
         from models.fitted import Pairs

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 def fitting_inputs(
     clips: Clips, drawn: Drawn, memory: StoredMemory | None, device: str
-) -> "tuple[Support, Tensor]":
+) -> tuple[Support, Tensor]:
     import torch
 
     from models.fitted import Support
@@ -32,7 +32,7 @@ def check_slots(name: str, settings: Any, way: int) -> None:
         raise UserError(f"{name} has {settings.slots} slots for {way} classes. Raise its slots.")
 
 
-def fitted_accuracies(method: "FittedMethod", queries: "Tensor", drawn: Drawn, way: int) -> list[float]:
+def fitted_accuracies(method: FittedMethod, queries: Tensor, drawn: Drawn, way: int) -> list[float]:
     """One for each run of a method whose prediction is random."""
     from pipeline.evaluation.evaluator import checked
 
@@ -42,7 +42,7 @@ def fitted_accuracies(method: "FittedMethod", queries: "Tensor", drawn: Drawn, w
     return (100 * (predictions.cpu().numpy().reshape(-1, len(queries)) == drawn.answers).mean(1)).tolist()
 
 
-def episodic_accuracy(method: "EpisodicMethod", clips: Clips, drawn: Drawn, device: str) -> float:
+def episodic_accuracy(method: EpisodicMethod, clips: Clips, drawn: Drawn, device: str) -> float:
     """Only the draw's own videos are embedded."""
     from pipeline.evaluation.evaluator import embed_clips, is_correct
 

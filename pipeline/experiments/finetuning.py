@@ -66,7 +66,7 @@ def _seen_through(dataset: Dataset, recipe: Recipe) -> Manifest:
 
 
 class FineTuneBackbone(Job):
-    def __init__(self, whole: "FineTuning", stream: str) -> None:
+    def __init__(self, whole: FineTuning, stream: str) -> None:
         self.space, self.whole, manifest = whole.space, whole, whole.dataset.manifest
         start = replace(manifest.recipe.backbone, flow=stream == "flow")
         # bf16 is measured on the hub's weights only.
@@ -86,7 +86,7 @@ class FineTuneBackbone(Job):
     def work(self) -> None:
         self.trainer().train()
 
-    def trainer(self) -> "BackboneTrainer":
+    def trainer(self) -> BackboneTrainer:
         from pipeline.experiments.backbone_training import BackboneTrainer
 
         return BackboneTrainer(self.whole.dataset, self.entries, self.start, self.whole.schedule, self.path)
@@ -95,7 +95,7 @@ class FineTuneBackbone(Job):
 class Estimate(Job):
     """Say how long fine-tuning will take, before any of it starts."""
 
-    def __init__(self, whole: "FineTuning") -> None:
+    def __init__(self, whole: FineTuning) -> None:
         self.space, self._whole = whole.space, whole
         self.key = digest(whole.dataset.key, whole.schedule)
         self._said = self.space.lock(f"estimated-{self.key}")  # swept when the next run starts

@@ -23,9 +23,7 @@ class ResultJob(Job):
     So a record is superseded by a later one with the same slot.
     """
 
-    def __init__(
-        self, datasets: Sequence[Dataset], settings: object, code: str, *inputs: "ResultJob"
-    ) -> None:
+    def __init__(self, datasets: Sequence[Dataset], settings: object, code: str, *inputs: ResultJob) -> None:
         """`settings` and `code` are all that the result depends on, other than `inputs` and the data."""
         self.datasets, self.space, self.inputs = datasets, datasets[0].space, inputs
         self._settings = digest(type(self).__name__, settings)
@@ -102,7 +100,7 @@ class ResultJob(Job):
                 or fingerprint(self.stored / name) == known
                 for name, (date, known) in self.result["files"].items()
             )
-        except (DamagedError, FileNotFoundError):
+        except DamagedError, FileNotFoundError:
             return False
 
 

@@ -30,7 +30,7 @@ class Split:
         *,
         groups: str | None = None,
         text_model: str = "",
-        alongside: Sequence["Split"] = (),
+        alongside: Sequence[Split] = (),
     ) -> None:
         """`test` replaces the test part. Only videos that the splits `alongside` also have are used."""
         self.dataset, self.test, self.space = dataset, test or dataset, dataset.space
@@ -42,7 +42,7 @@ class Split:
         self._contents: dict[str, str] = {}
         self._clips: dict[str, Clips] = {}
 
-    def beside(self, others: Sequence["Split"]) -> "Split":
+    def beside(self, others: Sequence[Split]) -> Split:
         """The same videos under other features, so that all have the same episodes."""
         options = {"groups": self.group_rule, "text_model": self._text_model}
         return Split(self.dataset, self.test, alongside=others, **options)  # type: ignore[arg-type]

@@ -5,7 +5,7 @@ import multiprocessing
 import os
 import signal
 import threading
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import luigi
 from luigi.parameter import ParameterVisibility
@@ -22,7 +22,6 @@ from pipeline.runtime.messages import explain_failure
 from pipeline.runtime.settings import Machine, resolve
 from pipeline.runtime.workspace import Workspace
 
-T = TypeVar("T")
 # A parameter called `run` would hide the task's method. Luigi takes --run as short for --run-name.
 PARAMETERS = SPELLINGS | {"run_name": "run"}
 
@@ -68,7 +67,7 @@ class Step(JobTask):
     job = Flag(significant=False, visibility=ParameterVisibility.PRIVATE)
 
     @staticmethod
-    def of(job: Job) -> "Step":
+    def of(job: Job) -> Step:
         kind = type(job).__name__
         step = next((step for step in Step.__subclasses__() if step.__name__ == kind), Step)
         return step(workdir=str(job.space.root), kind=kind, key=job.key, job=job)
@@ -131,7 +130,7 @@ class CommandTask(JobTask):
     def model_sections(self) -> Sections:
         return {name: values for name, values in our_sections().items() if name != SECTION}
 
-    def resolved(self, group: type[T]) -> T:
+    def resolved[T](self, group: type[T]) -> T:
         return resolve(group, self.given)
 
 

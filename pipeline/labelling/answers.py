@@ -64,7 +64,7 @@ class Answers:
                         raise self._foreign() from None
                     if not line.endswith(b"\n"):
                         return  # still being written, or cut short by a kill
-                except (KeyError, TypeError):
+                except KeyError, TypeError:
                     raise self._foreign() from None
                 self._offset += len(line)
 

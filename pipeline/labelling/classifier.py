@@ -102,7 +102,7 @@ class VideoClassifier:
             links.sort_into(absolute(sort_into), pile.links(outcome))
         return outcome.rows
 
-    def predict_proba(self, videos: Videos) -> "pandas.DataFrame":
+    def predict_proba(self, videos: Videos) -> pandas.DataFrame:
         """A row for each video and a column for each class; NaN for a file that cannot be read.
 
         A row sums to 1, given that the video is of one of the classes. With one class it is its likeness.

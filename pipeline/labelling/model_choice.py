@@ -64,7 +64,7 @@ class ModelChoice:
                 "Use the same --backbone, --weights and --image-size."
             )
 
-    def load(self, examples: "Clips", device: str) -> Any:
+    def load(self, examples: Clips, device: str) -> Any:
         import torch
 
         from pipeline.evaluation.checkpoints import build, load_model, model_record

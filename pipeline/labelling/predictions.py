@@ -34,7 +34,7 @@ class Prediction:
 
 
 class Predictions(list[Prediction]):
-    def to_frame(self) -> "pandas.DataFrame":
+    def to_frame(self) -> pandas.DataFrame:
         import pandas
 
         frame = pandas.DataFrame(map(vars, self), columns=[field.name for field in fields(Prediction)])

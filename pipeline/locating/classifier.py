@@ -38,7 +38,7 @@ class VideoClassifier(classifier.VideoClassifier):
 
     def locate(
         self, recordings: Videos, window: float | None = None, shortest: float = 0
-    ) -> "pandas.DataFrame":
+    ) -> pandas.DataFrame:
         """A row for each event, with `start` and `end` in seconds. The arguments are Locate's flags.
 
         `attrs["skipped"]` gives the reason for each recording, or stretch of one, that could not be read.

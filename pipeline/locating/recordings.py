@@ -42,7 +42,7 @@ class Stretch:
     def seconds(self) -> float:
         return self.end - self.start
 
-    def within(self, start: float, end: float) -> "Stretch":
+    def within(self, start: float, end: float) -> Stretch:
         chunks = tuple(chunk for chunk in self.chunks if chunk[0] < end and chunk[1] > start)
         return replace(self, start=max(start, self.start), end=min(end, self.end), chunks=chunks)
 

@@ -26,7 +26,7 @@ class Windows:
     motion: np.ndarray  # how much moves in each; zeros without that stream
 
     @classmethod
-    def stacked(cls, parts: Sequence["Windows"]) -> "Windows":
+    def stacked(cls, parts: Sequence[Windows]) -> Windows:
         streams = parts[0].pooled if parts else ()
         pooled = {name: np.concatenate([part.pooled[name] for part in parts]) for name in streams}
         return cls(pooled, np.concatenate([np.zeros(0), *(part.motion for part in parts)]))

@@ -29,7 +29,7 @@ class RunFolder:
     is_kept: bool  # under a name, rather than until the next run
 
     @classmethod
-    def named(cls, workdir: Path, name: str) -> "RunFolder":
+    def named(cls, workdir: Path, name: str) -> RunFolder:
         if not re.fullmatch(r"\w[\w.+=-]{0,99}", name):
             raise UserError(
                 f"{name!r} cannot name a run. Use letters, digits and . _ + = -, as in before-fix."

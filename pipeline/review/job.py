@@ -46,7 +46,7 @@ class ServeReview(OneOff):
     def outputs(self) -> dict[str, Path]:
         return self._run.outputs()
 
-    def open_session(self) -> "Session":
+    def open_session(self) -> Session:
         from pipeline.review.clips import ClipsSession
         from pipeline.review.recordings import RecordingsSession
 

@@ -13,7 +13,7 @@ class Job(ABC):
     space: Workspace
     key: str  # the same in every process that means the same work
 
-    def needs(self) -> Sequence["Job"]:
+    def needs(self) -> Sequence[Job]:
         return []
 
     @abstractmethod

@@ -7,14 +7,12 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, ValidationError
 
 from features.errors import UserError
 from models.settings import setting
-
-T = TypeVar("T")
 
 
 def absolute(path: str | Path) -> Path:
@@ -68,7 +66,7 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> UserError:
     return UserError(f"Unknown {kind}: {name}. {advice}")
 
 
-def resolve(group: type[T], given: Mapping[str, object], owner: str = "") -> T:
+def resolve[T](group: type[T], given: Mapping[str, object], owner: str = "") -> T:
     """Build a group of settings from those of `given` that belong to it."""
     values = {key: given[key] for key in names_of(group) if key in given}
     paths = {key: os.fspath(value) for key, value in values.items() if isinstance(value, os.PathLike)}

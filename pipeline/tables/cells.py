@@ -51,10 +51,10 @@ class Cell:
     def name(self) -> str:
         return self.variant or self.model
 
-    def is_paired_with(self, other: "Cell") -> bool:
+    def is_paired_with(self, other: Cell) -> bool:
         return bool(self.outcomes and other.outcomes and self.outcomes.episodes == other.outcomes.episodes)
 
-    def minus(self, other: "Cell") -> tuple[float, float | None]:
+    def minus(self, other: Cell) -> tuple[float, float | None]:
         assert self.outcomes and other.outcomes
         return self.outcomes.minus(other.outcomes)
 
@@ -62,7 +62,7 @@ class Cell:
 def cells_of(planned: PlannedTable) -> list[list[Cell]]:
     lines = {row.row.name: [_cell(planned, row, cell) for cell in row.cells] for row in planned.rows}
     return [
-        list(map(_with_gain, line, lines.get(row.row.versus or planned.table.paired_with, line)))
+        list(map(_with_gain, line, lines.get(row.row.versus or planned.table.paired_with, line), strict=True))
         for row, line in zip(planned.rows, lines.values(), strict=True)
     ]
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
-from typing import Any, TypeVar
+from typing import Any
 
 from models.settings import Training
 from pipeline.caching.dataset import Stage1
@@ -25,8 +25,6 @@ from pipeline.runtime.settings import Overrides, resolve
 from pipeline.runtime.workspace import Workspace
 from pipeline.tables.choosing import chosen_tables, variants
 from pipeline.tables.definitions import DEMO_EPISODES, DEMO_PRESET, Row, Table
-
-Planned = TypeVar("Planned", bound=ResultJob)
 
 
 @dataclass(frozen=True)
@@ -126,7 +124,7 @@ class Plan:
         for row in (row for planned in self.tables for row in planned.rows):
             yield from ((row.row, cell.scores[0].train) for cell in row.cells if cell.scores)
 
-    def _once(self, job: Planned) -> Planned:
+    def _once[Planned: ResultJob](self, job: Planned) -> Planned:
         return self._jobs.setdefault(job.key, job)
 
     def _table(self, table: Table, splits: Sequence[Split]) -> PlannedTable:

@@ -46,7 +46,9 @@ def plain_simpleshot(method, support, labels, query):
 
 
 def plain_logistic(method, support, labels, query):
-    fitted = LogisticRegression(alpha=1 / method.settings.c, tol=1e-9).fit(unit(means(support)).double(), labels)
+    fitted = LogisticRegression(alpha=1 / method.settings.c, tol=1e-9).fit(
+        unit(means(support)).double(), labels
+    )
     return torch.tensor(fitted.decision_function(unit(means([query])).double())[0]).float()
 
 
