@@ -57,7 +57,10 @@ def first_release(scratch: Path) -> Path:
     """A checkout of the first release, from this repository's history."""
     archive = subprocess.run(["git", "-C", ROOT, "archive", FIRST_RELEASE], capture_output=True, check=True)
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-        files.extractall(scratch / FIRST_RELEASE, filter="data")
+        files.extractall(scratch / FIRST_RELEASE)
+    # It needs Luigi 3.8, which runs on Python 3.14 although its metadata says otherwise.
+    flags = ("--no-deps", "--ignore-requires-python", "--target", scratch / FIRST_RELEASE)
+    run(sys.executable, "-m", "pip", "install", *flags, "luigi==3.8.1")
     return scratch / FIRST_RELEASE
 
 
