@@ -83,4 +83,8 @@ def show(work: str, ours: str, baseline: str = "", result: str = "") -> None:
 
 
 def show_speedup(work: str, ours: float, baseline: float, name: str) -> None:
-    show(work, f"{ours:.3g} s", f"{name}: {baseline:.3g} s", f"{baseline / ours:.2f}×")
+    show(work, _duration(ours), f"{name}: {_duration(baseline)}", f"{baseline / ours:.2f}×")
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds:.3g} s" if seconds < 100 else f"{seconds:,.0f} s"

@@ -43,7 +43,7 @@ def load_timm(backbone: Backbone, weights: Path | None) -> tuple[nn.Module, Prep
         name = quick  # timm lists these weights under two activations; this is the one they were trained with
     crop = backbone.image_size or config.input_size[1]
     sized = {"img_size": crop} if config.fixed_input_size else {}
-    source = {"file": str(file), "custom_load": False}  # before 1.1, timm takes some ViTs' files for .npz
+    source = {"file": str(file), "custom_load": False}  # some ViTs' own loaders expect .npz
     try:
         body = timm.create_model(name, pretrained=True, pretrained_cfg_overlay=source, **sized)
     except RuntimeError as error:
