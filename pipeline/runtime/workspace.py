@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import socket
+import weakref
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from functools import cache
@@ -35,6 +36,7 @@ class Workspace:
         devices.set_up_libraries()
         self.root.mkdir(parents=True, exist_ok=True)
         self._presence = (self.root / ".lock").open("a+")
+        weakref.finalize(self, self._presence.close)
         if self.take_alone():
             self._sweep()
         fcntl.flock(self._presence, fcntl.LOCK_SH)

@@ -298,7 +298,7 @@ def test_a_pile_in_chunks_is_labelled_as_a_whole_one(monkeypatch):
     assert right(head, pile, each(4, 30)) > 0.9
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore::ResourceWarning")  # those come from earlier tests' garbage
 @settings(max_examples=60, deadline=None, derandomize=True)
 @given(
     sizes=st.lists(st.integers(1, 4), min_size=1, max_size=4),
