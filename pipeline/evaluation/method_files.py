@@ -3,6 +3,7 @@
 import importlib
 import importlib.util
 import sys
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
@@ -50,6 +51,7 @@ def _load(path: Path) -> MethodFile:
         spec.loader.exec_module(loaded.module)
         by_other_means = [file for name, file in _users_modules().items() if name not in known]
         loaded.sources = with_imports([path.resolve(), *by_other_means])
+        _drop_bytecode(loaded.sources)
     except ImportError as error:
         _unload(loaded)
         raise UserError(f"{path} cannot be imported: {error}.") from error
@@ -59,6 +61,13 @@ def _load(path: Path) -> MethodFile:
         sys.path[:], sys.dont_write_bytecode = original_path + added, wrote_bytecode
         loaded.search_paths += [(sys.path, folder) for folder in added]
     return loaded
+
+
+def _drop_bytecode(files: set[Path]) -> None:
+    """An import inside a function comes after loading, and so does leave a .pyc."""
+    for file in filter(is_users, files):
+        with suppress(OSError):
+            Path(importlib.util.cache_from_source(file)).unlink()
 
 
 def _packages_like_ours(path: Path) -> list[tuple[list[str], str]]:

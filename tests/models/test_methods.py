@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import os
 import pickle
 import shutil
 import subprocess
@@ -85,6 +86,14 @@ def test_a_built_in_method_is_one_file_and_is_keyed_by_its_own_code(tmp_path):
     assert {name for name in after if after[name] != before.get(name)} == {"new", "protonet", "simpleshot"}
     last = codes_after({"pipeline/evaluation/evaluator.py": ("argmax", "argmin")})
     assert not set(last.values()) & set(after.values())
+
+
+def test_an_edit_that_bytecode_would_miss_reaches_an_import_inside_a_function(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "dont_write_bytecode", False)
+    for factor in (2, 3):
+        write(tmp_path, {"mine.py": method_text(inside="import helper"), "helper.py": f"FACTOR = {factor}"})
+        os.utime(tmp_path / "helper.py", (1000, 1000))  # as if within one second
+        assert factor_of(users(tmp_path / "mine.py")) == factor
 
 
 @pytest.mark.parametrize(
