@@ -9,6 +9,8 @@ from features.backbones.openvino_runtime import vector_instructions
 from features.errors import UserError
 from pipeline.runtime.messages import log
 
+LONGEST_WAIT = 24 * 86_400  # seconds; a timeout meant as "for ever" overflows in httpcore2 2.19
+
 
 def set_up_libraries() -> None:
     """Each library reads these as it loads, so call this before. Settings of the user's own stand."""
@@ -17,6 +19,9 @@ def set_up_libraries() -> None:
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # huge pages spare large tensors most page faults
     for switch in ("ORT_DISABLE_TELEMETRY", "HF_HUB_DISABLE_TELEMETRY"):  # both report their use by default
         os.environ.setdefault(switch, "1")
+    for wait in ("HF_HUB_ETAG_TIMEOUT", "HF_HUB_DOWNLOAD_TIMEOUT"):
+        if (seconds := os.environ.get(wait, "")).isdecimal():
+            os.environ[wait] = str(min(int(seconds), LONGEST_WAIT))
 
 
 def has_driver() -> bool:

@@ -1,5 +1,7 @@
 """What a GPU would run, as far as that can be checked without one."""
 
+import os
+
 import numpy as np
 import pytest
 import torch
@@ -11,6 +13,7 @@ from pipeline.caching.selection import select_videos
 from pipeline.experiments.finetuning import FineTuning
 from pipeline.experiments.settings import Schedule
 from pipeline.report.publish import Publish
+from pipeline.runtime.devices import set_up_libraries
 from pipeline.runtime.settings import Machine
 from pipeline.runtime.workspace import Workspace
 from tests.pretend_gpu import GPU, PretendGpu
@@ -68,3 +71,11 @@ def test_extraction_through_torch_equals_extraction_through_onnx(cached, bare_wo
     select_videos(Workspace(Machine(bare_work, device="cpu")), given).run_with_needs()
     ours, theirs = FeatureCache.open(bare_work), FeatureCache.open(tmp_path / "onnx")
     np.testing.assert_allclose(ours.read(list(theirs)), theirs.read(list(theirs)), atol=0.01, rtol=0.002)
+
+
+def test_a_hub_timeout_meant_as_for_ever_is_one_that_a_socket_can_wait(monkeypatch):
+    monkeypatch.setenv("HF_HUB_ETAG_TIMEOUT", str(10**10))
+    monkeypatch.setenv("HF_HUB_DOWNLOAD_TIMEOUT", "30")
+    set_up_libraries()
+    assert 86_400 < int(os.environ["HF_HUB_ETAG_TIMEOUT"]) < 2**31 / 1000
+    assert os.environ["HF_HUB_DOWNLOAD_TIMEOUT"] == "30"
