@@ -13,7 +13,7 @@ LONGEST_WAIT = 24 * 86_400  # seconds; a timeout meant as "for ever" overflows i
 
 
 def set_up_libraries() -> None:
-    """Each library reads these as it loads, so call this before. Settings of the user's own stand."""
+    """Each library reads these as it loads, so call this before. The user's own stand, up to LONGEST_WAIT."""
     # Threads that spin while they wait make two runs on one machine over ten times slower than one.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # huge pages spare large tensors most page faults
